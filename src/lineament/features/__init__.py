@@ -1,0 +1,1 @@
+"""Frames and descriptors: the kernels that read pixels."""

@@ -1,0 +1,209 @@
+"""The frame step: warp the object upright, at the size that a stage was trained for."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from lineament import simd
+from lineament.arrays import Array, freeze, require, require_count
+from lineament.geometry import bounding_box, fit_similarity, invert, size_of, transform
+from lineament.jit import fast_kernel, inner, kernel
+
+LARGEST_OBJECT = 1024  # px, in a frame
+_REACH = 0.8  # How far beyond the start shape a search can see, as a share of its size.
+_LARGEST_STEP = 1.6  # Source pixels a frame pixel, beyond which bilinear sampling aliases.
+
+
+def to_grey(image: Array) -> Array:
+    """An 8-bit grey, RGB or RGBA image as grey."""
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def halve(grey: Array) -> Array:
+    """Average 2×2 blocks. A side of one pixel stays one pixel."""
+    if min(grey.shape) < 2:
+        return np.ascontiguousarray(grey[::2, ::2])
+    return cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def reduce(grey: Array, scale: float) -> Array:
+    """The image at `scale`, at most 1, without aliasing: halved as far as need be, then resized."""
+    size = [max(round(side * scale), 1) for side in grey.shape[::-1]]
+    while grey.shape[1] > _LARGEST_STEP * size[0] and grey.shape[0] > _LARGEST_STEP * size[1]:
+        # An odd side loses no pixel, so that the result spans the whole image.
+        grey = cv2.resize(grey, [-(-side // 2) for side in grey.shape[::-1]])
+    return cv2.resize(grey, size)
+
+
+class Region:
+    """The part of an image around one object, in grey, halved as often as frames need."""
+
+    __slots__ = ("_levels", "x", "y")
+
+    def __init__(self, image: Array, around: Array) -> None:
+        x0, y0, x1, y1 = _surroundings(around, image.shape[1], image.shape[0])
+        self.x, self.y = x0, y0
+        self._levels = [to_grey(image[y0:y1, x0:x1])]
+
+    def level(self, halvings: int) -> Array:
+        """Contiguous, and at least 2×2."""
+        levels = self._levels
+        while len(levels) <= halvings:
+            levels.append(halve(levels[-1]))
+        level = levels[halvings]
+        if min(level.shape) < 2:
+            return np.pad(level, (0, 1), "edge")
+        if level.base is not None:
+            level = levels[halvings] = level.copy()
+        return level
+
+
+class Frame(NamedTuple):
+    """An upright view of the object.
+
+    Attributes:
+        pixels: (height, width) float32 grey levels. Both sides are even.
+        points: (n, 2), the current shape in frame pixels.
+        deviation: (n, 2), that shape less the aligned mean shape.
+        to_image: The 2×3 similarity from frame to image pixels.
+    """
+
+    pixels: Array
+    points: Array
+    deviation: Array
+    to_image: Array
+
+    def from_image(self, points: Array) -> Array:
+        return transform(invert(self.to_image), points)
+
+
+@dataclass(frozen=True, eq=False)
+class Framing:
+    """Aligns the current shape to `template` and keeps `margin` pixels around it."""
+
+    template: Array
+    margin: int
+
+    def __post_init__(self) -> None:
+        freeze(self, "template", np.float64, None, 2)
+        require(1 <= size_of(self.template) <= LARGEST_OBJECT, "a frame's size is out of range")
+        require_count("a frame's margin", self.margin, 1, 256)
+
+    @property
+    def size(self) -> float:
+        return size_of(self.template)
+
+    def cut(self, region: Region, points: Array) -> Frame:
+        halvings = _halvings(self.template, points)
+        level, template = region.level(halvings), self.template
+        return Frame(*_cut(level, halvings, region.x, region.y, points, template, self.margin))
+
+
+@kernel
+def _surroundings(points: Array, width: int, height: int) -> tuple[int, int, int, int]:
+    """A window of at least one pixel. Its corner sits on a grid, so that halving is repeatable."""
+    x0, y0, x1, y1 = bounding_box(points)
+    reach = _REACH * max(x1 - x0, y1 - y0) + 4
+    grid = 1
+    while grid * 12 < reach and grid < 1 << 16:
+        grid *= 2
+    left = int(min(max(x0 - reach, 0.0), width - 1.0)) // grid * grid
+    top = int(min(max(y0 - reach, 0.0), height - 1.0)) // grid * grid
+    right = (int(min(max(x1 + reach, 0.0), width - 1.0)) // grid + 1) * grid
+    bottom = (int(min(max(y1 + reach, 0.0), height - 1.0)) // grid + 1) * grid
+    return left, top, min(right, width), min(bottom, height)
+
+
+@kernel
+def _halvings(template: Array, points: Array) -> int:
+    to_image, halvings = fit_similarity(template, points), 0
+    while (
+        math.hypot(to_image[0, 0], to_image[1, 0]) > _LARGEST_STEP * (1 << halvings)
+        and halvings < 24
+    ):
+        halvings += 1
+    return halvings
+
+
+@inner
+def _warp(source: Array, matrix: Array, width: int, height: int) -> Array:
+    """Bilinear, repeating the edge. `cv2.warpAffine` takes longer to call than this to run."""
+    f, stride, flat = np.float32, source.shape[1], source.ravel()
+    last_x, last_y = f(stride - 1), f(source.shape[0] - 1)
+    last_cell = np.uint32(flat.size - stride - 2)
+    step_x, step_y = f(matrix[0, 0]), f(matrix[1, 0])
+    count = width * height
+    pixels, downs = np.empty(count, f), np.empty(count, f)
+    cells = np.empty(count, np.uint32)
+    # Three passes, so that the first and the last are vectorised.
+    for y in range(height):
+        x0, y0 = f(matrix[0, 1] * y + matrix[0, 2]), f(matrix[1, 1] * y + matrix[1, 2])
+        for x in range(width):
+            at, along = np.uint64(y * width + x), f(np.int32(x))
+            u = min(max(x0 + step_x * along, f(0)), last_x)
+            v = min(max(y0 + step_y * along, f(0)), last_y)
+            column, row = min(np.floor(u), last_x - f(1)), min(np.floor(v), last_y - f(1))
+            pixels[at], downs[at] = u - column, v - row
+            cells[at] = min(np.uint32(np.int32(row) * stride + np.int32(column)), last_cell)
+    for i in range(count):
+        cell = np.int64(cells[i])
+        cells[i] = simd.byte_pair(flat, cell) | simd.byte_pair(flat, cell + stride) << 16
+    for i in range(count):
+        four, across = cells[i], pixels[i]
+        a, b = f(np.int32(four & 255)), f(np.int32(four >> 8 & 255))
+        c, d = f(np.int32(four >> 16 & 255)), f(np.int32(four >> 24))
+        upper, lower = a + (b - a) * across, c + (d - c) * across
+        pixels[i] = upper + (lower - upper) * downs[i]
+    return pixels.reshape(height, width)
+
+
+@inner
+def _half(extent: float) -> int:
+    return min(max(int(extent / 2 + 0.5), 1), 2 * LARGEST_OBJECT)
+
+
+@fast_kernel
+def _cut(
+    level: Array,
+    halvings: int,
+    region_x: int,
+    region_y: int,
+    points: Array,
+    template: Array,
+    margin: int,
+) -> tuple[Array, Array, Array, Array]:
+    to_image = fit_similarity(template, points)
+    if math.hypot(to_image[0, 0], to_image[1, 0]) < 1e-6:  # The shape has collapsed to a point.
+        to_image[0, 0] = to_image[1, 1] = 1e-6
+        to_image[0, 1] = to_image[1, 0] = 0.0
+    local = transform(invert(to_image), points)
+
+    # A wild point must not make the frame huge.
+    left, top, right, bottom = bounding_box(template)
+    slack = max(right - left, bottom - top) / 2
+    left, top, right, bottom = left - slack, top - slack, right + slack, bottom + slack
+    x0, y0, x1, y1 = bounding_box(local)
+    x0, y0 = min(max(x0, left), right), min(max(y0, top), bottom)
+    x1, y1 = min(max(x1, x0), right), min(max(y1, y0), bottom)
+    width, height = 2 * (_half(x1 - x0) + margin), 2 * (_half(y1 - y0) + margin)
+    # Centred, so that a mirrored image gives the mirrored frame.
+    corner_x, corner_y = (x0 + x1 - width + 1) / 2, (y0 + y1 - height + 1) / 2
+
+    deviation = np.empty((len(points), 2))
+    for i in range(len(points)):
+        deviation[i, 0], deviation[i, 1] = (
+            local[i, 0] - template[i, 0],
+            local[i, 1] - template[i, 1],
+        )
+        local[i, 0] -= corner_x
+        local[i, 1] -= corner_y
+    shrink = 1 / (1 << halvings)
+    to_level = np.empty((2, 3))
+    for row in range(2):
+        to_image[row, 2] += to_image[row, 0] * corner_x + to_image[row, 1] * corner_y
+        to_level[row, 0], to_level[row, 1] = to_image[row, 0] * shrink, to_image[row, 1] * shrink
+        to_level[row, 2] = (to_image[row, 2] - (region_y if row else region_x) + 0.5) * shrink - 0.5
+    return _warp(level, to_level, width, height), local, deviation, to_image

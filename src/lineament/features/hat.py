@@ -1,0 +1,266 @@
+"""Histogram Array Transform descriptors (thesis 8.2).
+
+Each pixel's gradient is shared between orientation bins once a frame, so that a pixel is one
+vector. The cell weights (triangle × Gaussian) are separable: a pass down the columns, then one
+along the rows. Neighbouring positions share the first pass, which takes the place of the thesis's
+hash table (8.4).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lineament import simd
+from lineament.arrays import Array, require, require_count
+from lineament.features.orientations import SLACK, bin_blocks, bin_pixels
+from lineament.jit import fast_kernel, inner
+from lineament.simd import LANES
+
+_BATCH = SLACK  # Sums that are kept in registers together.
+
+
+@dataclass(frozen=True)
+class Hat:
+    """A descriptor's settings. The defaults are the thesis's.
+
+    Attributes:
+        patch: The side of the described square, in frame pixels.
+        rows, columns: The grid of histograms.
+        bins: Orientations in each histogram.
+        falloff: The constant of the Gaussian weight (eq. 8.5).
+        exponent: The power taken before scaling to unit length.
+        share_bins, share_cells: The orientation and spatial parts of trilinear interpolation.
+    """
+
+    patch: int = 19
+    rows: int = 4
+    columns: int = 5
+    bins: int = 8
+    falloff: float = 2.0
+    exponent: float = 0.5
+    share_bins: bool = True
+    share_cells: bool = True
+
+    def __post_init__(self) -> None:
+        require_count("a HAT's patch", self.patch, 4, 64)
+        require_count("a HAT's rows", self.rows, 1, min(8, self.patch))
+        require_count("a HAT's columns", self.columns, 1, min(8, self.patch))
+        require_count("a HAT's bins", self.bins, 2, 32)
+        require(0 <= self.falloff <= 20, "a HAT's falloff must be 0 to 20")
+        require(0 < self.exponent <= 2, "a HAT's exponent must be above 0 and at most 2")
+
+    @cached_property
+    def length(self) -> int:
+        """Bins are padded with zeros to whole vectors: the order is [vector, row, column, 8]."""
+        return math.ceil(self.bins / LANES) * self.rows * self.columns * LANES
+
+    @cached_property
+    def weights(self) -> Array:
+        """(rows + columns, patch): how much each pixel along an axis gives to each cell."""
+        offsets = np.arange(self.patch) - (self.patch - 1) / 2
+        centres = [np.arange(cells) - (cells - 1) / 2 for cells in (self.rows, self.columns)]
+        distances = np.abs(np.vstack([offsets * len(c) / self.patch - c[:, None] for c in centres]))
+        shares = (
+            np.maximum(1 - distances, 0) if self.share_cells else np.heaviside(0.5 - distances, 0.5)
+        )
+        weights: Array = shares * np.exp(-self.falloff * offsets**2 / (self.patch**2 / 2))
+        return weights.astype(np.float32)
+
+    def margin(self, reach: int = 0) -> int:
+        """The border that a frame needs to describe positions up to `reach` from its points."""
+        return self.patch // 2 + 1 + reach
+
+    def describe(
+        self, pixels: Array, points: Array, side: int = 1, step: int = 1
+    ) -> tuple[Array, Array]:
+        """Descriptors on a side × side grid of `step` pixels around each of n points.
+
+        Returns:
+            (n × side × side, length) descriptors, row by row, and the (n, 2) centres of the grids,
+            which lie on the pixel grid. A grid that would leave the frame is moved inside it.
+        """
+        return _describe_grids(
+            pixels,
+            points,
+            side,
+            step,
+            self.weights,
+            self.rows,
+            self.bins,
+            float(self.exponent),
+            bool(self.share_bins),
+        )
+
+
+# The regression experts' HAT covers 16×16 pixels with 4×4×8 bins. Pixels are first summed in 2×2
+# blocks, which is several times faster. Between blocks, the weights slide from _EARLY to _LATE.
+BLOCK_HAT_LENGTH, BLOCK_HAT_MARGIN, _TAPS = 128, 10, 9
+_EARLY, _LATE = (
+    np.pad(Hat(patch=8, rows=4).weights[:4], ((0, 0), ends)).ravel() for ends in ((0, 1), (1, 0))
+)
+
+
+@inner
+def _weighted_sums(
+    source: Array, at: int, stride: int, across: int, weights: Array, spans: Array, cell: int
+) -> tuple[object, object, object, object]:
+    """One cell's weights applied along `stride`, at four places that lie `across` apart."""
+    a = b = c = d = simd.splat(0)
+    for tap in range(spans[cell, 0], spans[cell, 1]):
+        weight, here = simd.splat(weights[cell, np.uint64(tap)]), at + tap * stride
+        a = simd.multiply_add(weight, simd.load(source, here), a)
+        b = simd.multiply_add(weight, simd.load(source, here + across), b)
+        c = simd.multiply_add(weight, simd.load(source, here + 2 * across), c)
+        d = simd.multiply_add(weight, simd.load(source, here + 3 * across), d)
+    return a, b, c, d
+
+
+@inner
+def _normalise(descriptors: Array, index: int) -> None:
+    """Square roots at unit length: the squares of the roots sum to the bins' own total."""
+    length = descriptors.shape[1]
+    start = index * length
+    sums = simd.splat(0)
+    for at in range(start, start + length, LANES):
+        sums = simd.add(sums, simd.load(descriptors, at))
+    scale = simd.splat(np.float32(1) / (simd.total(sums) + np.float32(1e-12)))
+    for at in range(start, start + length, LANES):
+        simd.store(
+            descriptors, at, simd.square_root(simd.multiply(simd.load(descriptors, at), scale))
+        )
+
+
+@fast_kernel
+def describe_blocks(pixels: Array, points: Array) -> Array:
+    """(n, 128) block HATs, centred on `points` to a fraction of a pixel."""
+    rows, columns = pixels.shape[0] // 2 - 1, pixels.shape[1] // 2 - 1
+    if min(rows, columns) < _TAPS:
+        raise ValueError("the frame is smaller than a descriptor")
+    planes, line = bin_blocks(pixels), columns * LANES
+    descriptors = np.empty((len(points), BLOCK_HAT_LENGTH), np.float32)
+    strips, weights = np.empty(4 * _TAPS * LANES, np.float32), np.empty(4 * _TAPS, np.float32)
+    for i in range(len(points)):
+        x, y = points[i, 0] / 2 - 4.25, points[i, 1] / 2 - 4.25
+        left, top = min(max(int(x), 0), columns - _TAPS), min(max(int(y), 0), rows - _TAPS)
+        _shift_weights(weights, y - top)
+        for at in range(0, _TAPS * LANES, LANES):
+            _four_cells(
+                weights, planes, top * line + left * LANES + at, line, strips, at, _TAPS * LANES
+            )
+        _shift_weights(weights, x - left)
+        for row in range(4):
+            to = (4 * i + row) * 4 * LANES
+            _four_cells(weights, strips, row * _TAPS * LANES, LANES, descriptors, to, LANES)
+        _normalise(descriptors, i)
+    return descriptors
+
+
+@inner
+def _shift_weights(weights: Array, fraction: float) -> None:
+    share = np.float32(min(max(fraction, 0.0), 1.0))
+    for at in range(len(_EARLY)):
+        weights[at] = _EARLY[at] + share * (_LATE[at] - _EARLY[at])
+
+
+@inner
+def _four_cells(
+    weights: Array, source: Array, at: int, stride: int, target: Array, to: int, apart: int
+) -> None:
+    """The pass of `_weighted_sums`, unrolled over the taps that the compiler knows to count."""
+    a = b = c = d = simd.splat(0)
+    for tap in range(_TAPS):
+        value = simd.load(source, at + tap * stride)
+        a, b = _tap(weights, tap, value, a), _tap(weights, _TAPS + tap, value, b)
+        c, d = _tap(weights, 2 * _TAPS + tap, value, c), _tap(weights, 3 * _TAPS + tap, value, d)
+    simd.store(target, to, a)
+    simd.store(target, to + apart, b)
+    simd.store(target, to + 2 * apart, c)
+    simd.store(target, to + 3 * apart, d)
+
+
+@inner
+def _tap(weights: Array, at: int, value: object, total: object) -> object:
+    if _EARLY[at] + _LATE[at] > 0:
+        return simd.multiply_add(simd.splat(weights[at]), value, total)
+    return total
+
+
+@fast_kernel
+def _describe_grids(
+    pixels: Array,
+    points: Array,
+    side: int,
+    step: int,
+    weights: Array,
+    rows: int,
+    bins: int,
+    exponent: float,
+    share_bins: bool,
+) -> tuple[Array, Array]:
+    count, columns, patch = len(points), len(weights) - rows, weights.shape[1]
+    extent = patch + (side - 1) * step
+    if min(pixels.shape[0], pixels.shape[1]) < extent + 2 or count == 0:
+        raise ValueError("the frame is smaller than a descriptor")
+    corners, centres = np.empty((count, 2), np.int64), np.empty((count, 2))
+    left = top = 1 << 30
+    right = bottom = 0
+    for i in range(count):
+        for axis in range(2):
+            corner = int(np.floor(points[i, axis] - extent / 2 + 1))
+            corners[i, axis] = min(max(corner, 1), pixels.shape[1 - axis] - 1 - extent)
+            centres[i, axis] = corners[i, axis] + (extent - 1) / 2
+        left, right = min(left, corners[i, 0]), max(right, corners[i, 0] + extent)
+        top, bottom = min(top, corners[i, 1]), max(bottom, corners[i, 1] + extent)
+    width, height = right - left, bottom - top
+    planes = bin_pixels(pixels, left, top, width, height, bins, share_bins)
+
+    spans = np.empty((rows + columns, 2), np.int64)
+    for cell in range(rows + columns):
+        spans[cell, 0], spans[cell, 1] = patch, 0
+        for tap in range(patch):
+            if weights[cell, tap] > 0:
+                spans[cell, 0], spans[cell, 1] = min(spans[cell, 0], tap), tap + 1
+
+    vectors, cells = (bins + LANES - 1) // LANES, rows * columns
+    descriptors = np.empty((count * side * side, vectors * cells * LANES), np.float32)
+    line = (extent + _BATCH - 1) // _BATCH * _BATCH * LANES
+    strips = np.zeros((rows + _BATCH) * line, np.float32)
+    for i in range(count):
+        for grid_y in range(side):
+            first = (i * side + grid_y) * side
+            for vector in range(vectors):
+                y = vector * height + corners[i, 1] - top + grid_y * step
+                origin = (y * width + corners[i, 0] - left) * LANES
+                for row in range(rows):
+                    for x in range(0, line, _BATCH * LANES):
+                        sums = _weighted_sums(
+                            planes, origin + x, width * LANES, LANES, weights, spans, row
+                        )
+                        simd.store(strips, row * line + x, sums[0])
+                        simd.store(strips, row * line + x + LANES, sums[1])
+                        simd.store(strips, row * line + x + 2 * LANES, sums[2])
+                        simd.store(strips, row * line + x + 3 * LANES, sums[3])
+                for grid_x in range(side):
+                    out = ((first + grid_x) * vectors + vector) * cells * LANES
+                    for row in range(0, rows, _BATCH):
+                        at = row * line + grid_x * step * LANES
+                        for column in range(columns):
+                            sums = _weighted_sums(
+                                strips, at, LANES, line, weights, spans, rows + column
+                            )
+                            to = out + (row * columns + column) * LANES
+                            simd.store(descriptors, to, sums[0])
+                            if row + 1 < rows:
+                                simd.store(descriptors, to + columns * LANES, sums[1])
+                            if row + 2 < rows:
+                                simd.store(descriptors, to + 2 * columns * LANES, sums[2])
+                            if row + 3 < rows:
+                                simd.store(descriptors, to + 3 * columns * LANES, sums[3])
+            for grid_x in range(side):
+                if exponent != 0.5:
+                    for k in range(descriptors.shape[1]):
+                        descriptors[first + grid_x, k] **= np.float32(2 * exponent)
+                _normalise(descriptors, first + grid_x)
+    return descriptors, centres

@@ -1,0 +1,115 @@
+"""A scheme: what each point of a shape means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lineament.arrays import Array
+from lineament.errors import LineamentError
+
+PointKey = int | str
+_ANCHORS = ("right_eye", "left_eye", "mouth")
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Named points, with their groups, mirror pairs and outline.
+
+    In the built-in face schemes, left and right are the subject's own: the right eye is on the
+    left of an upright photo.
+
+    Attributes:
+        mirror_pairs: Points that swap when the image is mirrored. Other points map to themselves.
+        outline: Lines through points, for drawing. A closed line ends on its first point.
+    """
+
+    name: str
+    points: tuple[str, ...]
+    groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False, hash=False)
+    mirror_pairs: tuple[tuple[int, int], ...] = field(default=(), repr=False)
+    outline: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        names = [*self.points, *self.groups]
+        if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+            raise LineamentError(f"scheme {self.name}: point and group names must be unique text")
+        for members in (*self.groups.values(), *self.mirror_pairs, *self.outline):
+            if not members or not all(0 <= index < len(self) for index in members):
+                raise LineamentError(f"scheme {self.name}: {members} are not among its points")
+        paired = [index for pair in self.mirror_pairs for index in pair]
+        if len(set(paired)) != 2 * len(self.mirror_pairs):
+            raise LineamentError(f"scheme {self.name}: a point is in two mirror pairs")
+
+    @classmethod
+    def numbered(cls, count: int) -> "Scheme":
+        """Points with no known meaning, named "0", "1" and so on."""
+        return cls(f"points{count}", tuple(map(str, range(count))))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def index(self, key: PointKey) -> int:
+        """The 0-based number of a point given by name or number."""
+        if isinstance(key, str) and key in self._indices:
+            return self._indices[key]
+        if isinstance(key, int | np.integer) and 0 <= key < len(self):
+            return int(key)
+        raise LineamentError(
+            f"scheme {self.name} has no point {key!r}: give a number from 0 to {len(self) - 1} "
+            "or a name from `scheme.points`"
+        )
+
+    def select(self, key: PointKey) -> int | list[int]:
+        """What indexes a shape at a point or group."""
+        return list(self.groups[key]) if key in self.groups else self.index(key)
+
+    def has(self, *names: str) -> bool:
+        return all(name in self._indices or name in self.groups for name in names)
+
+    def centre(self, points: Array, name: str) -> Array:
+        """A named point of (..., n, 2) `points`, or the mean of a named group."""
+        centre: Array = points[..., np.atleast_1d(self.select(name)), :].mean(axis=-2)
+        return centre
+
+    def anchors(self, points: Array) -> Array:
+        """(..., 3, 2): the centres of a face's right eye, left eye and mouth."""
+        return np.stack([self.centre(points, name) for name in _ANCHORS], axis=-2)
+
+    def eye_mouth_distance(self, points: Array) -> Array:
+        """From between the pupils to the bottom of the lower lip (thesis 4.5)."""
+        between = self.pupils(points).mean(axis=-2)
+        distance: Array = np.linalg.norm(self.centre(points, "lower_lip_bottom") - between, axis=-1)
+        return distance
+
+    def pupils(self, points: Array) -> Array:
+        """(..., 2, 2). A scheme without pupils has the centres of its eyes stand in."""
+        part = "pupil" if self.has("right_pupil", "left_pupil") else "eye"
+        return np.stack([self.centre(points, f"{s}_{part}") for s in ("right", "left")], axis=-2)
+
+    def mirrored(self, points: Array, width: int) -> Array:
+        """The shape in the left-right mirror of an image that is `width` pixels wide."""
+        mirrored: Array = points[self.mirror_order] * (-1, 1) + (width - 1, 0)
+        return mirrored
+
+    @cached_property
+    def is_face(self) -> bool:
+        return self.has(*_ANCHORS)
+
+    @cached_property
+    def mirror_order(self) -> Array:
+        """`points[mirror_order]` relabels a mirrored shape."""
+        order = np.arange(len(self))
+        for one, other in self.mirror_pairs:
+            order[one], order[other] = other, one
+        return order
+
+    @cached_property
+    def boxed(self) -> Array:
+        """The points that an object's box encloses: a face's box stops at the eyebrows."""
+        return np.setdiff1d(np.arange(len(self)), self.groups.get("forehead", ()))
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.points)}

@@ -1,0 +1,209 @@
+"""Eight-lane vectors for kernels, in portable LLVM: AVX2 on x86, NEON pairs on Arm.
+
+Offsets count elements from the start of a contiguous array, whatever its shape. Numba's bounds
+checks do not see these loads and stores, so they make their own when checks are on.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_INT, LANES)
+
+
+class _Vector(types.Type):
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name)
+
+
+floats, ints = _Vector("float32x8"), _Vector("int32x8")
+
+
+def _vector_model(manager: Any, vector: _Vector) -> Any:
+    return models.PrimitiveModel(manager, vector, _FLOATS if vector == floats else _INTS)
+
+
+register_model(_Vector)(_vector_model)
+
+
+class _Emitter:
+    """The arguments of one intrinsic call, and the means to build its instructions."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder = context, builder
+        self.types, self.values = signature.args, values
+
+    def pointer(self, position: int, element: Any, vector: Any) -> Any:
+        """The address given by the array at `position` and the offset after it."""
+        kind, builder = self.types[position], self.builder
+        if kind.dtype != element or kind.layout != "C":
+            raise TypeError(f"expected a contiguous array of {element}, got {kind}")
+        array = self.context.make_array(kind)(self.context, builder, self.values[position])
+        offset = self.cast(position + 1, types.intp)
+        if self.context.enable_boundscheck:
+            for index in (offset, builder.add(offset, offset.type(vector.count - 1))):
+                cgutils.do_boundscheck(self.context, builder, index, array.nitems)
+        return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
+
+    def cast(self, position: int, kind: Any) -> Any:
+        return self.context.cast(self.builder, self.values[position], self.types[position], kind)
+
+    def pick(self, vector: Any, lanes: list[int]) -> Any:
+        mask = ir.Constant(ir.VectorType(_INT, len(lanes)), lanes)
+        return self.builder.shuffle_vector(vector, vector, mask)
+
+    def call(self, name: str, *vectors: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v8f32")
+        return self.builder.call(function, vectors)
+
+
+def _typed(result: Any, arguments: tuple[Any, ...], emit: Callable[[_Emitter], Any]) -> Any:
+    return result(*arguments), lambda *call: emit(_Emitter(*call))
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    function: Callable[..., Any] = intrinsic(definition)
+    return function
+
+
+@_intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        return e.builder.load(e.pointer(0, types.float32, _FLOATS), align=4)
+
+    return _typed(floats, (array, offset), emit)
+
+
+@_intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        e.builder.store(e.values[2], e.pointer(0, types.float32, _FLOATS), align=4)
+        return e.context.get_dummy_value()
+
+    return _typed(types.none, (array, offset, vector), emit)
+
+
+@_intrinsic
+def splat(_: Any, value: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        first = e.builder.insert_element(_FLOATS(None), e.cast(0, types.float32), _INT(0))
+        return e.pick(first, [0] * LANES)
+
+    return _typed(floats, (value,), emit)
+
+
+@_intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        return (e.builder.fadd if a == floats else e.builder.add)(*e.values)
+
+    return _typed(a, (a, b), emit)
+
+
+@_intrinsic
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    return _typed(floats, (a, b), lambda e: e.builder.fsub(*e.values))
+
+
+@_intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    return _typed(floats, (a, b), lambda e: e.builder.fmul(*e.values))
+
+
+@_intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return _typed(floats, (a, b, c), lambda e: e.call("fmuladd", *e.values))
+
+
+def _chooser(comparison: str) -> Callable[..., Any]:
+    def emit(e: _Emitter) -> Any:
+        return e.builder.select(e.builder.fcmp_ordered(comparison, *e.values), *e.values)
+
+    return _intrinsic(lambda _, a, b: _typed(floats, (a, b), emit))
+
+
+def _shuffler(*lanes: int) -> Callable[..., Any]:
+    """Lanes 0 to 7 are the first vector's, and 8 to 15 the second's."""
+
+    def emit(e: _Emitter) -> Any:
+        return e.builder.shuffle_vector(*e.values, ir.Constant(_INTS, list(lanes)))
+
+    return _intrinsic(lambda _, a, b: _typed(floats, (a, b), emit))
+
+
+maximum, minimum = _chooser(">"), _chooser("<")
+# These two keep to each half of the vectors, as the fast instructions do.
+evens, odds = _shuffler(0, 2, 8, 10, 4, 6, 12, 14), _shuffler(1, 3, 9, 11, 5, 7, 13, 15)
+low_halves, high_halves = _shuffler(0, 1, 2, 3, 8, 9, 10, 11), _shuffler(4, 5, 6, 7, 12, 13, 14, 15)
+
+
+@_intrinsic
+def absolute(_: Any, a: Any) -> Any:
+    return _typed(floats, (a,), lambda e: e.call("fabs", *e.values))
+
+
+@_intrinsic
+def square_root(_: Any, a: Any) -> Any:
+    return _typed(floats, (a,), lambda e: e.call("sqrt", *e.values))
+
+
+@_intrinsic
+def total(_: Any, a: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        vector = e.values[0]
+        for step in (4, 2, 1):
+            vector = e.builder.fadd(vector, e.pick(vector, [lane ^ step for lane in range(LANES)]))
+        return e.builder.extract_element(vector, _INT(0))
+
+    return _typed(types.float32, (a,), emit)
+
+
+@_intrinsic
+def byte_pair(_: Any, array: Any, offset: Any) -> Any:
+    """Two neighbouring bytes as one number, with the first in its low bits."""
+
+    def emit(e: _Emitter) -> Any:
+        pair = e.builder.load(e.pointer(0, types.uint8, ir.VectorType(ir.IntType(8), 2)), align=1)
+        return e.builder.bitcast(pair, ir.IntType(16))
+
+    return _typed(types.uint16, (array, offset), emit)
+
+
+@_intrinsic
+def zero_ints(_: Any) -> Any:
+    return _typed(ints, (), lambda e: _INTS(None))
+
+
+@_intrinsic
+def to_floats(_: Any, a: Any) -> Any:
+    return _typed(floats, (a,), lambda e: e.builder.sitofp(e.values[0], _FLOATS))
+
+
+@_intrinsic
+def pair_products(_: Any, weights: Any, at: Any, inputs: Any, index: Any) -> Any:
+    """Lane k is `weights[at + 2k] * inputs[index] + weights[at + 2k + 1] * inputs[index + 1]`.
+
+    Weights are int8 and inputs int16. LLVM makes this one `pmaddwd` on x86.
+    """
+
+    def emit(e: _Emitter) -> Any:
+        builder, wide = e.builder, ir.VectorType(_INT, 2 * LANES)
+        weight_at = e.pointer(0, types.int8, ir.VectorType(ir.IntType(8), 2 * LANES))
+        input_at = e.pointer(2, types.int16, ir.VectorType(ir.IntType(16), 2))
+        pair = builder.bitcast(builder.load(input_at, align=2), ir.VectorType(_INT, 1))
+        pairs = builder.bitcast(e.pick(pair, [0] * LANES), ir.VectorType(ir.IntType(16), 2 * LANES))
+        products = builder.mul(
+            builder.sext(builder.load(weight_at, align=1), wide), builder.sext(pairs, wide)
+        )
+        even, odd = (e.pick(products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
+        return builder.add(even, odd)
+
+    return _typed(ints, (weights, at, inputs, index), emit)
