@@ -1,0 +1,40 @@
+"""A cascade: stages, the shape that they start from, and their calibration."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lineament.arrays import Array, freeze, require
+from lineament.calibration import Calibration
+from lineament.geometry import size_of
+from lineament.search import EVIDENCE_PER_STAGE, Stage, search
+
+
+class Outcome(NamedTuple):
+    """A finished search. `presence` is the log odds that the object is there at all."""
+
+    points: Array
+    covariance: Array
+    confidence: float
+    presence: float
+
+
+@dataclass(frozen=True, eq=False)
+class Cascade:
+    mean: Array
+    stages: tuple[Stage, ...]
+    calibration: Calibration
+
+    def __post_init__(self) -> None:
+        freeze(self, "mean", np.float64, len(self.calibration.point_scales), 2)
+        require(size_of(self.mean) > 0, "a mean shape needs some extent")
+        counts = {stage.point_count for stage in self.stages}
+        require(counts == {len(self.mean)}, "a cascade's stages differ in their number of points")
+        evidence = EVIDENCE_PER_STAGE * len(self.stages)
+        require(self.calibration.bounds.shape[1] == evidence, "a calibration is for other stages")
+
+    def run(self, image: Array, start: Array, pins: Array | None) -> Outcome:
+        state = search(self.stages, image, start, pins)
+        presence, confidence = self.calibration.judge(state.evidence, state.covariance)
+        return Outcome(state.points, state.covariance, confidence, presence)

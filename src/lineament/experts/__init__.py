@@ -1,0 +1,1 @@
+"""Local evidence for where each point lies: the observe step."""

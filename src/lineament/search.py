@@ -1,0 +1,99 @@
+"""The one loop: at each stage, frame, observe and constrain. A method is a choice of parts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lineament.arrays import Array, require, require_count
+from lineament.experts.expert import Expert, Response
+from lineament.features.frames import Frame, Framing, Region
+from lineament.jit import kernel
+from lineament.shape.estimate import Constraint, with_pins
+
+EVIDENCE_PER_STAGE = 4
+
+
+class State(NamedTuple):
+    """What one stage hands to the next, in image pixels.
+
+    Attributes:
+        pins: (n, 2), NaN where a point is free.
+        evidence: For each stage so far: the expert's two numbers, then the logs of how far the
+            points moved and of how far the constraints overruled the expert.
+    """
+
+    points: Array
+    pins: Array | None = None
+    covariance: Array = np.zeros((0, 2, 2))
+    memory: Array | None = None
+    evidence: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Observing and constraining alternate `rounds` times on one response of the expert."""
+
+    framing: Framing
+    expert: Expert
+    constraints: tuple[Constraint, ...] = ()
+    rounds: int = 1
+
+    def __post_init__(self) -> None:
+        counts = {part.point_count for part in (self.expert, *self.constraints)}
+        require(counts == {self.point_count}, "a stage's parts differ in their number of points")
+        require(self.framing.margin >= self.expert.margin, "a frame is too small for its expert")
+        require_count("a stage's rounds", self.rounds, 1, 100)
+
+    @property
+    def point_count(self) -> int:
+        return len(self.framing.template)
+
+    def run(self, region: Region, state: State) -> State:
+        frame = self.framing.cut(region, state.points)
+        return self.conclude(frame, self.expert.respond(frame, state.memory), state)
+
+    def conclude(self, frame: Frame, response: Response, state: State) -> State:
+        pins = None if state.pins is None else frame.from_image(state.pins)
+        points = frame.points
+        for _ in range(self.rounds):
+            observed = estimate = response.observe(points)
+            for constraint in self.constraints:
+                estimate = constraint.apply(estimate, pins)
+            points = estimate.points
+        points, covariance, moved, overruled = _leave_frame(
+            frame.to_image, points, estimate.covariance, frame.points, observed.points
+        )
+        if state.pins is not None:
+            points = with_pins(points, state.pins)
+        evidence = (*state.evidence, *response.evidence, moved, overruled)
+        return State(points, state.pins, covariance, response.memory, evidence)
+
+
+def search(stages: Sequence[Stage], image: Array, start: Array, pins: Array | None = None) -> State:
+    """Run `stages` on an 8-bit image from a complete start shape."""
+    region, state = Region(image, start), State(start, pins)
+    for stage in stages:
+        state = stage.run(region, state)
+    return state
+
+
+@kernel
+def _leave_frame(
+    to_image: Array, points: Array, covariance: Array, before: Array, observed: Array
+) -> tuple[Array, Array, float, float]:
+    count, a, b = len(points), to_image[0, 0], to_image[1, 0]
+    placed, turned = np.empty((count, 2)), np.empty((count, 2, 2))
+    moved = overruled = 0.0
+    for i in range(count):
+        x, y = points[i, 0], points[i, 1]
+        placed[i, 0], placed[i, 1] = a * x - b * y + to_image[0, 2], b * x + a * y + to_image[1, 2]
+        xx, xy, yy = covariance[i, 0, 0], covariance[i, 0, 1], covariance[i, 1, 1]
+        turned[i, 0, 0] = a * a * xx - 2 * a * b * xy + b * b * yy
+        turned[i, 1, 1] = b * b * xx + 2 * a * b * xy + a * a * yy
+        turned[i, 0, 1] = turned[i, 1, 0] = a * b * (xx - yy) + (a * a - b * b) * xy
+        moved += math.sqrt((x - before[i, 0]) ** 2 + (y - before[i, 1]) ** 2)
+        overruled += math.sqrt((x - observed[i, 0]) ** 2 + (y - observed[i, 1]) ** 2)
+    return placed, turned, math.log(moved / count + 0.05), math.log(overruled / count + 0.05)

@@ -1,0 +1,1 @@
+"""What shapes are plausible: the constrain step."""

@@ -1,0 +1,30 @@
+"""Covariance matrices from data with gaps."""
+
+import numpy as np
+
+from lineament.arrays import Array
+
+
+def pairwise_covariance(rows: Array) -> Array:
+    """The covariance of (m, d) `rows`, each entry from the rows that have both (thesis 3.13.1).
+
+    With gaps, the result may have negative eigenvalues.
+    """
+    present = ~np.isnan(rows)
+    centred = np.where(
+        present, rows - np.nansum(rows, axis=0) / np.maximum(present.sum(axis=0), 1), 0
+    )
+    counts = present.T.astype(np.float64) @ present
+    covariance: Array = centred.T @ centred / np.maximum(counts - 1, 1)
+    return covariance
+
+
+def force_positive_definite(matrix: Array, floor: float = 1e-6) -> Array:
+    """A nearby matrix with no eigenvalue under `floor` times the largest (thesis B.4).
+
+    Takes a stack of matrices too.
+    """
+    values, vectors = np.linalg.eigh((matrix + matrix.swapaxes(-1, -2)) / 2)
+    values = np.maximum(values, np.maximum(floor * values[..., -1:], 1e-12))
+    forced: Array = (vectors * values[..., None, :]) @ vectors.swapaxes(-1, -2)
+    return forced

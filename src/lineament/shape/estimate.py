@@ -1,0 +1,37 @@
+"""What passes from an expert, through the constraints, to the next stage."""
+
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from lineament.arrays import Array
+
+
+class Estimate(NamedTuple):
+    """A Gaussian for each point, in frame pixels: (n, 2) means and (n, 2, 2) covariances."""
+
+    points: Array
+    covariance: Array
+
+    @classmethod
+    def unweighted(cls, points: Array) -> "Estimate":
+        """From an expert that cannot say how sure it is."""
+        return cls(points, _unit_covariances(len(points)))
+
+
+@cache
+def _unit_covariances(count: int) -> Array:
+    return np.tile(np.eye(2), (count, 1, 1))
+
+
+def with_pins(points: Array, pins: Array) -> Array:
+    return np.where(np.isnan(pins), points, pins)
+
+
+class Constraint(Protocol):
+    @property
+    def point_count(self) -> int: ...
+
+    def apply(self, estimate: Estimate, pins: Array | None) -> Estimate:
+        """A more plausible estimate. `pins` is (n, 2) in frame pixels, NaN where not pinned."""
