@@ -1,0 +1,76 @@
+"""Landmarks on faces, and on any object that you train it on.
+
+>>> for face in lineament.find("photo.jpg"):
+...     print(face["nose_tip"], face.confidence)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# Names load on first use, so that importing is instant and `--help` needs no NumPy.
+_HOMES = {
+    "drawing": ["draw"],
+    "errors": ["DatasetError", "ImageError", "LineamentError", "ModelError"],
+    "evaluation.evaluate": ["Evaluation", "evaluate"],
+    "fit": ["Fit"],
+    "formats.datasets": ["read_dataset"],
+    "formats.images": ["read_image"],
+    "model": ["Model", "find", "load"],
+    "records": ["Dataset", "Sample", "Scene"],
+    "schemes": ["Scheme", "get_scheme"],
+    "schemes.heads": ["Pose"],
+    "training.settings": ["AsmSettings", "NetworkSettings", "RidgeSettings", "Schedule"],
+    "training.trainer": ["train"],
+}
+__all__ = [
+    "AsmSettings",
+    "Dataset",
+    "DatasetError",
+    "Evaluation",
+    "Fit",
+    "ImageError",
+    "LineamentError",
+    "Model",
+    "ModelError",
+    "NetworkSettings",
+    "Pose",
+    "RidgeSettings",
+    "Sample",
+    "Scene",
+    "Schedule",
+    "Scheme",
+    "draw",
+    "evaluate",
+    "find",
+    "get_scheme",
+    "load",
+    "read_dataset",
+    "read_image",
+    "train",
+]
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from lineament.drawing import draw
+    from lineament.errors import DatasetError, ImageError, LineamentError, ModelError
+    from lineament.evaluation.evaluate import Evaluation, evaluate
+    from lineament.fit import Fit
+    from lineament.formats.datasets import read_dataset
+    from lineament.formats.images import read_image
+    from lineament.model import Model, find, load
+    from lineament.records import Dataset, Sample, Scene
+    from lineament.schemes import Scheme, get_scheme
+    from lineament.schemes.heads import Pose
+    from lineament.training.settings import AsmSettings, NetworkSettings, RidgeSettings, Schedule
+    from lineament.training.trainer import train
+else:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"lineament.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'lineament' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

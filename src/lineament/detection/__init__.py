@@ -1,0 +1,1 @@
+"""Finding faces, their pose and a start shape."""

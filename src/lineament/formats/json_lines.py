@@ -1,0 +1,36 @@
+"""The JSON line that `lineament find` prints for each image."""
+
+import json
+from collections.abc import Iterable
+
+from lineament.fit import Fit
+
+
+def fits_line(image: str, fits: Iterable[Fit], *, covariance: bool = False) -> str:
+    return to_json({"image": image, "faces": [_record(fit, covariance) for fit in fits]})
+
+
+def error_line(image: str, error: Exception) -> str:
+    return to_json({"image": image, "error": str(error)})
+
+
+def to_json(value: object) -> str:
+    """JSON has no NaN or infinity, so they are written as null."""
+    try:
+        return json.dumps(value, allow_nan=False)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None))
+
+
+def _record(fit: Fit, covariance: bool) -> dict[str, object]:
+    record: dict[str, object] = {
+        "points": fit.points.round(2).tolist(),
+        "confidence": round(fit.confidence, 4),
+        "scheme": fit.scheme.name,
+        "box": [round(edge, 2) for edge in fit.box],
+    }
+    if fit.pose is not None:
+        record["pose"] = {axis: round(angle, 1) for axis, angle in fit.pose._asdict().items()}
+    if covariance:
+        record["covariance"] = fit.covariance.round(4).tolist()
+    return record

@@ -1,0 +1,198 @@
+"""A trained model: find objects, fit their landmarks, save and load."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lineament import storage
+from lineament.arrays import Array, freeze, require
+from lineament.cascade import Cascade, Outcome
+from lineament.checks import Pins, checked_box, checked_pins, checked_start, require_extent
+from lineament.detection.choice import DetectorChoice, detect_in_any_rotation, get_detector
+from lineament.detection.detections import Starts
+from lineament.detection.screening import distinct, is_face, largest_first
+from lineament.errors import LineamentError, ModelError
+from lineament.fit import Fit
+from lineament.formats.files import write_atomically
+from lineament.formats.images import ImageSource, as_pixels
+from lineament.geometry import align, imputed, size_of
+from lineament.parts import KINDS
+from lineament.refinement import refine
+from lineament.schemes import Scheme
+
+DEFAULT_MODEL = "face68"
+BUNDLED_MODELS = ("face68", "stasm77")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Immutable, picklable, and safe to share between threads.
+
+    Attributes:
+        placement: (n, 2), where the points usually lie, as shares of the image's width and height.
+        card: The model's data, terms, recipe and figures.
+    """
+
+    scheme: Scheme
+    cascade: Cascade
+    placement: Array
+    card: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.scheme, Scheme), "a model needs a scheme")
+        require(isinstance(self.card, Mapping), "a model's card must be a table")
+        require(len(self.cascade.mean) == len(self.scheme), "a model's scheme has other points")
+        freeze(self, "placement", np.float64, len(self.scheme), 2)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, {len(self.scheme)} points in scheme {self.scheme.name})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return storage.unpack, (storage.pack(self, _KINDS), _KINDS, "the pickled model")
+
+    @property
+    def name(self) -> str:
+        return str(self.card.get("name", "unnamed"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path), storage.pack(self, _KINDS))
+
+    def find(
+        self,
+        image: ImageSource,
+        min_face: float = 0.05,
+        *,
+        max_faces: int | None = None,
+        any_rotation: bool = False,
+        detector: DetectorChoice | None = None,
+        effort: int = 1,
+    ) -> list[Fit]:
+        """Every face in the image, largest first. A model of another object gives its one fit.
+
+        Args:
+            min_face: The smallest face to look for, as a share of the image's longer side.
+            max_faces: Keep only this many, the largest.
+            any_rotation: Also find sideways and upside-down faces, at four times the cost.
+            detector: "network" (the default), "viola-jones", or a function from an 8-bit image
+                to rows of x0, y0, x1, y1. All of a function's boxes are fitted and returned.
+            effort: See `fit`.
+        """
+        if not 0 < min_face <= 1:
+            raise LineamentError(
+                f"min_face is a share of the image, above 0 and up to 1; got {min_face}"
+            )
+        if max_faces is not None and max_faces < 1:
+            raise LineamentError(f"max_faces must be at least 1, got {max_faces}")
+        pixels = as_pixels(image, grey=not callable(detector))
+        if detector is None and not self.scheme.is_face:
+            return [self.fit(pixels, effort=effort)]
+        chosen, smallest = get_detector(detector or "network"), min_face * max(pixels.shape[:2])
+        detections = (
+            detect_in_any_rotation(chosen, pixels, smallest)
+            if any_rotation
+            else chosen.detect(pixels, smallest)
+        )
+        found: list[Outcome] = []
+        for detection in largest_first(detections):
+            outcome = self.cascade.run(pixels, self._starts.on(detection), None)
+            if is_face(detection, outcome):
+                found = distinct(found, outcome)
+            if len(found) == max_faces and not any_rotation:
+                break
+        found.sort(key=lambda outcome: -size_of(outcome.points))
+        return [self._finish(pixels, outcome, None, effort) for outcome in found[:max_faces]]
+
+    def fit(
+        self,
+        image: ImageSource,
+        box: Sequence[float] | Array | None = None,
+        *,
+        start: ArrayLike | None = None,
+        pins: Pins | None = None,
+        effort: int = 1,
+    ) -> Fit:
+        """Fit one object, starting from `box`, from `start`, or from two or more `pins`.
+
+        With none of those, a face model takes the largest face that it finds. Failing that, and for
+        other objects, it starts where the object lay in the training images: check `confidence`.
+
+        Args:
+            box: x0, y0, x1, y1, from any detector.
+            start: (n, 2) points. Missing ones may be NaN.
+            pins: Positions by point name or number. They come back exactly, and pull the rest.
+            effort: Searches to average, each from another start and every other one on the
+                mirrored image. Time grows in step with it.
+        """
+        pixels = as_pixels(image)
+        pinned = None if pins is None or pins == {} else checked_pins(pins, self.scheme)
+        if start is not None:
+            if box is not None:
+                raise LineamentError("give a box or a start shape, not both")
+            points = imputed(checked_start(start, self.scheme), self.cascade.mean)
+        elif box is not None:
+            points = self._starts.in_box(checked_box(box))
+        elif pinned is not None:
+            require_extent(pinned, "without a box or a start, the pins")
+            points = align(self.cascade.mean, pinned)
+        elif self.scheme.is_face and (faces := self.find(pixels, max_faces=1, effort=effort)):
+            return faces[0]
+        else:
+            points = align(self.cascade.mean, self.placement * pixels.shape[1::-1] - 0.5)
+        return self._finish(pixels, self.cascade.run(pixels, points, pinned), pinned, effort)
+
+    def _finish(self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
+        if effort != 1:
+            outcome = refine(self.cascade, self.scheme, pixels, outcome, pins, effort)
+        return Fit(outcome.points, outcome.covariance, outcome.confidence, self.scheme)
+
+    @cached_property
+    def _starts(self) -> Starts:
+        return Starts(self.cascade.mean, self.scheme)
+
+
+_KINDS = KINDS | {"model": Model}
+
+
+def load(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
+    """A bundled model by name ("face68" or "stasm77"), or a model file by path."""
+    if isinstance(model, str) and model.lower() in BUNDLED_MODELS:
+        return _bundled(model.lower())
+    if not Path(model).exists():
+        raise ModelError(
+            f"there is no model file {os.fspath(model)}; the bundled models are {', '.join(BUNDLED_MODELS)}"
+        )
+    loaded = storage.read_parts(Path(model), _KINDS)
+    if not isinstance(loaded, Model):
+        raise ModelError(f"{os.fspath(model)} is not a landmark model")
+    return loaded
+
+
+@cache
+def _bundled(name: str) -> Model:
+    return load(storage.BUNDLED / f"{name}.lineament")
+
+
+def find(
+    image: ImageSource,
+    min_face: float = 0.05,
+    *,
+    max_faces: int | None = None,
+    any_rotation: bool = False,
+    detector: DetectorChoice | None = None,
+    effort: int = 1,
+) -> list[Fit]:
+    """Every face in the image, largest first, by the default model. See `Model.find`."""
+    return load().find(
+        image,
+        min_face,
+        max_faces=max_faces,
+        any_rotation=any_rotation,
+        detector=detector,
+        effort=effort,
+    )

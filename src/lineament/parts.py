@@ -1,0 +1,43 @@
+"""The kinds of part that a model file may hold.
+
+These names and the parts' fields are the file format. Renaming either needs a migration; a new
+field needs a default.
+"""
+
+from lineament.calibration import Calibration
+from lineament.cascade import Cascade
+from lineament.experts.mars import Mars
+from lineament.experts.matchers import MahalanobisMatcher
+from lineament.experts.matching import MatchingExpert, Scorer
+from lineament.experts.network import Dense, NetworkExpert
+from lineament.experts.probes import GridProbe, WhiskerProbe
+from lineament.experts.ridge import DescriptorBasis, RidgeExpert
+from lineament.features.frames import Framing
+from lineament.features.hat import Hat
+from lineament.schemes import Scheme
+from lineament.search import Stage
+from lineament.shape.gaussian import FixedSpread, ResidualPrior
+from lineament.shape.pca import ShapeLimits, ShapeModel
+
+KINDS: dict[str, type] = {
+    "calibration": Calibration,
+    "cascade": Cascade,
+    "dense": Dense,
+    "descriptor_basis": DescriptorBasis,
+    "fixed_spread": FixedSpread,
+    "framing": Framing,
+    "grid_probe": GridProbe,
+    "hat": Hat,
+    "mahalanobis_matcher": MahalanobisMatcher,
+    "mars": Mars,
+    "matching_expert": MatchingExpert,
+    "network_expert": NetworkExpert,
+    "residual_prior": ResidualPrior,
+    "ridge_expert": RidgeExpert,
+    "scheme": Scheme,
+    "scorer": Scorer,
+    "shape_limits": ShapeLimits,
+    "shape_model": ShapeModel,
+    "stage": Stage,
+    "whisker_probe": WhiskerProbe,
+}

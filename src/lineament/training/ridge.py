@@ -1,0 +1,160 @@
+"""Training cascaded ridge regression, in closed form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineament.arrays import Array
+from lineament.experts.ridge import DescriptorBasis, RidgeExpert
+from lineament.features.frames import Framing, Region
+from lineament.features.hat import BLOCK_HAT_LENGTH, BLOCK_HAT_MARGIN, describe_blocks
+from lineament.geometry import imputed
+from lineament.progress import Progress
+from lineament.search import Stage
+from lineament.training.augmentation import Augmenter
+from lineament.training.parallel import in_parallel
+from lineament.training.settings import RidgeSettings
+
+_PENALTIES = 10.0 ** np.arange(-3.5, 0.1, 0.5)  # For each row.
+_MOST_VIEW_PIXELS = 1 << 30
+
+
+def frame_sizes(object_size: float, settings: RidgeSettings) -> tuple[float, ...]:
+    """From coarse, where a descriptor spans half the object, up to the detail that there is."""
+    return settings.sizes or (24, *np.geomspace(30, np.clip(object_size, 48, 256), 4).round())
+
+
+@dataclass
+class _Problems:
+    """Views, each with its true points and some (views, starts, n, 2) current shapes."""
+
+    regions: list[Region]
+    truth: Array
+    points: Array
+
+    @classmethod
+    def draw(cls, augmenter: Augmenter, rows: int, seed: int) -> "_Problems":
+        specimens = len(augmenter.specimens)
+        views = min(8 * specimens, rows, int(_MOST_VIEW_PIXELS / (3 * augmenter.size) ** 2))
+        order = np.random.default_rng(seed).permutation(specimens)
+
+        def draw(view: int) -> tuple[Region, Array, Array]:
+            rng = np.random.default_rng((seed, view))
+            image, points = augmenter.view(order[view % specimens], rng)
+            points = imputed(points, augmenter.mean)
+            starts = [augmenter.start(points, rng, 0.8) for _ in range(-(-rows // views))]
+            return Region(image, points), points, np.array(starts)
+
+        regions, truth, starts = zip(*in_parallel(draw, range(views)), strict=True)
+        return cls(list(regions), np.array(truth), np.array(starts))
+
+    def observe(self, framing: Framing) -> "_Rows":
+        views, starts, count, _ = self.points.shape
+        descriptors = np.empty((views, starts, count, BLOCK_HAT_LENGTH), np.float32)
+        deviations, to_image = np.empty_like(self.points), np.empty((views, starts, 2, 2))
+
+        def observe(view: int) -> None:
+            for start, points in enumerate(self.points[view]):
+                frame = framing.cut(self.regions[view], points)
+                descriptors[view, start] = describe_blocks(frame.pixels, frame.points)
+                deviations[view, start], to_image[view, start] = (
+                    frame.deviation,
+                    frame.to_image[:, :2].T,
+                )
+
+        in_parallel(observe, range(views))
+        offsets = (self.truth[:, None] - self.points) @ np.linalg.inv(to_image)
+        flat = (a.reshape(-1, *a.shape[2:]) for a in (descriptors, deviations, offsets, to_image))
+        return _Rows(*flat)
+
+    def leave(self, rows: "_Rows", errors: Array) -> None:
+        """Put the shapes at (rows, 2n) `errors` from the truth, in their frames."""
+        in_image = errors.reshape(rows.offsets.shape) @ rows.to_image
+        self.points = self.truth[:, None] + in_image.reshape(self.points.shape)
+
+
+@dataclass
+class _Rows:
+    descriptors: Array
+    deviations: Array
+    offsets: Array
+    to_image: Array
+
+    def regression(self, basis: DescriptorBasis) -> tuple[Array, Array]:
+        targets = self.offsets.reshape(len(self.offsets), -1).astype(np.float32)
+        return basis.inputs(self.descriptors, self.deviations), targets
+
+
+def train_ridge(
+    training: Augmenter,
+    tuning: Augmenter,
+    sizes: tuple[float, ...],
+    settings: RidgeSettings,
+    seed: int,
+    progress: Progress,
+) -> tuple[tuple[Stage, ...], tuple[Stage, ...]]:
+    """Stages learnt from all the objects, and their twins that never saw those in `tuning`."""
+    count, rng = len(training.mean), np.random.default_rng(seed)
+    axes = int(np.clip(settings.inputs // count, 4, 96))
+    rows = max(int(settings.starts_an_input * axes * count), 3000, len(training.specimens))
+    rows = min(rows, (1 << 29) // (count * BLOCK_HAT_LENGTH))
+    share = len(tuning.specimens) / len(training.specimens)
+    own = _Problems.draw(training, rows, seed)
+    aside = _Problems.draw(tuning, max(int(rows * share), 200), seed + 1)
+    final, twins = [], []
+    for size in progress(sizes, "Fitting stages", len(sizes)):
+        framing = Framing(training.mean * size, BLOCK_HAT_MARGIN)
+        own_rows, aside_rows = own.observe(framing), aside.observe(framing)
+        basis = _principal_axes(own_rows.descriptors[:: len(own_rows.offsets) // 3000 + 1], axes)
+        (inputs, targets), (new_inputs, new_targets) = (
+            own_rows.regression(basis),
+            aside_rows.regression(basis),
+        )
+        gram, moments = inputs.T @ inputs, inputs.T @ targets
+
+        choices = list(_solutions(gram, moments, len(inputs), axes))
+        errors = [_mean_distance(new_inputs @ weights - new_targets) for weights in choices]
+        best = int(np.argmin(errors))
+        twins.append(Stage(framing, RidgeExpert(basis, choices[best])))
+        gram += new_inputs.T @ new_inputs
+        moments += new_inputs.T @ new_targets
+        weights = list(_solutions(gram, moments, len(inputs) + len(new_inputs), axes))[best]
+        final.append(Stage(framing, RidgeExpert(basis, weights)))
+
+        # A cascade is too good on its own objects, so half get the errors made on new ones.
+        own_errors, new_errors = (
+            inputs @ choices[best] - targets,
+            new_inputs @ choices[best] - new_targets,
+        )
+        swapped = np.flatnonzero(rng.random(len(inputs)) < 0.5)
+        own_errors[swapped] = rng.choice(new_errors, len(swapped)) * rng.choice(
+            [-1, 1], (len(swapped), 1)
+        )
+        own.leave(own_rows, own_errors)
+        aside.leave(aside_rows, new_errors)
+    return tuple(final), tuple(twins)
+
+
+def _mean_distance(errors: Array) -> float:
+    return float(np.linalg.norm(errors.reshape(-1, 2), axis=1).mean())
+
+
+def _principal_axes(descriptors: Array, count: int) -> DescriptorBasis:
+    mean = descriptors.mean(axis=0)
+    centred = np.ascontiguousarray((descriptors - mean).swapaxes(0, 1))
+    _, vectors = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
+    return DescriptorBasis(mean, vectors.swapaxes(1, 2)[:, : -count - 1 : -1])
+
+
+def _solutions(gram: Array, moments: Array, rows: int, axes: int) -> Iterator[Array]:
+    """For each penalty: all points together, each point alone, and the mean of those two."""
+    values, vectors = np.linalg.eigh(gram)
+    turned, count = vectors.T @ moments, moments.shape[1] // 2
+    own = np.arange(count * axes).reshape(count, axes, 1)
+    outputs = np.arange(2 * count).reshape(count, 1, 2)
+    for penalty in (_PENALTIES * rows).astype(np.float32):
+        together, alone = vectors @ (turned / (values[:, None] + penalty)), np.zeros_like(moments)
+        blocks = gram[own, own.swapaxes(1, 2)] + 0.1 * penalty * np.eye(axes, dtype=np.float32)
+        alone[own, outputs] = np.linalg.solve(blocks, moments[own, outputs])
+        yield from (together, alone, (together + alone) / 2)

@@ -1,0 +1,97 @@
+"""Training images, decoded once, reduced, and packed in one array that workers can share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from lineament.arrays import Array
+from lineament.formats.images import read_image
+from lineament.geometry import bounding_box, size_of
+from lineament.progress import Progress, silent
+from lineament.records import Dataset, Sample, Scene
+from lineament.training.parallel import in_parallel
+
+
+@dataclass(frozen=True, eq=False)
+class ImagePack:
+    """Grey images end to end. `layout` holds each one's offset, height and width."""
+
+    pixels: Array
+    layout: Array
+
+    @classmethod
+    def of(cls, images: Sequence[Array]) -> "ImagePack":
+        offsets = np.cumsum([0, *(image.size for image in images)])
+        layout = np.array([(at, *image.shape) for at, image in zip(offsets, images, strict=False)])
+        return cls(np.concatenate([np.zeros(0, np.uint8), *map(np.ravel, images)]), layout)
+
+    def __len__(self) -> int:
+        return len(self.layout)
+
+    def __getitem__(self, index: int) -> Array:
+        offset, height, width = self.layout[index]
+        return np.asarray(self.pixels)[offset : offset + height * width].reshape(height, width)
+
+
+@dataclass(frozen=True, eq=False)
+class Specimens:
+    """Each sample's surroundings, with its (m, n, 2) `shapes` in those crops' pixels."""
+
+    images: ImagePack
+    shapes: Array
+    tags: tuple[frozenset[str], ...]
+
+    @classmethod
+    def cut(cls, dataset: Dataset, size: float, progress: Progress = silent) -> "Specimens":
+        """Objects larger than `size` are reduced to it."""
+        crops = in_parallel(partial(_crop, size=size), dataset.samples, "Reading images", progress)
+        images, shapes = zip(*crops, strict=True)
+        return cls(ImagePack.of(images), np.array(shapes), tuple(sample.tags for sample in dataset))
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+
+@dataclass(frozen=True, eq=False)
+class Scenes:
+    """Whole images and the boxes of all their objects: rows of image index, x0, y0, x1, y1."""
+
+    images: ImagePack
+    boxes: Array
+
+    @classmethod
+    def read(cls, scenes: Iterable[Scene], longest: int = 640) -> "Scenes":
+        images, rows = [], [np.zeros((0, 5))]
+        for index, scene in enumerate(scenes):
+            image = read_image(scene.image, grey=True)
+            image, corners = _reduced(image, scene.boxes.reshape(-1, 2), longest / max(image.shape))
+            images.append(image)
+            rows.append(np.insert(corners.reshape(-1, 4), 0, index, axis=1))
+        return cls(ImagePack.of(images), np.concatenate(rows))
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def boxes_in(self, index: int) -> Array:
+        first, last = np.searchsorted(self.boxes[:, 0], [index, index + 1])
+        return self.boxes[first:last, 1:]
+
+
+def _crop(sample: Sample, size: float) -> tuple[Array, Array]:
+    image = read_image(sample.image, grey=True)
+    box, own_size = np.reshape(bounding_box(sample.points), (2, 2)), size_of(sample.points)
+    last = np.array(image.shape[::-1]) - 1
+    (x0, y0), (x1, y1) = np.clip(box + [[-0.7 * own_size], [0.7 * own_size]], 0, last).astype(int)
+    return _reduced(image[y0 : y1 + 1, x0 : x1 + 1], sample.points - (x0, y0), size / own_size)
+
+
+def _reduced(image: Array, points: Array, scale: float) -> tuple[Array, Array]:
+    if scale >= 1:
+        return image.copy(), points
+    old = np.array(image.shape[::-1])
+    new = np.maximum(np.rint(old * scale), 1).astype(int)
+    small = cv2.resize(image, new.tolist(), interpolation=cv2.INTER_AREA)
+    return small, (points + 0.5) * new / old - 0.5

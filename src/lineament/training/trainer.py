@@ -1,0 +1,140 @@
+"""`train`: from a data set to a calibrated model, by any method."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lineament.arrays import Array
+from lineament.cascade import Cascade
+from lineament.errors import DatasetError, LineamentError, missing_extra
+from lineament.formats.images import image_size
+from lineament.geometry import generalised_procrustes, imputed, size_of
+from lineament.model import Model
+from lineament.progress import Progress, silent
+from lineament.records import Dataset, Scene
+from lineament.training.asm import search_size, train_asm
+from lineament.training.augmentation import Augmenter
+from lineament.training.calibration import calibrate
+from lineament.training.rehearsal import Rehearsal
+from lineament.training.ridge import frame_sizes, train_ridge
+from lineament.training.settings import METHODS, AsmSettings, NetworkSettings, Settings
+from lineament.training.specimens import Scenes, Specimens
+
+_UNFIT = frozenset({"bad_image", "cropped", "obscured"})
+_FEWEST_SAMPLES, _FEWEST_POINTS, _MOST_POINTS = 3, 3, 1000
+
+
+def train(
+    dataset: Dataset,
+    method: str | Settings = "regression",
+    *,
+    seed: int = 0,
+    scenes: Sequence[Scene] = (),
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> Model:
+    """Train a model. Some samples are set aside to tune it and to calibrate its uncertainty.
+
+    Args:
+        method: "regression", "network" or "hat", or the settings of one of them.
+        scenes: Images with boxes around all their objects, or with none. They teach `confidence`
+            what else the model may be shown.
+        checkpoint: A file in which network training keeps its progress, and from which it resumes.
+    """
+    if isinstance(method, str) and method not in METHODS:
+        raise LineamentError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
+    settings = METHODS[method] if isinstance(method, str) else method
+    dataset = _usable(dataset)
+    own, aside = dataset.split(aside_share(len(dataset)), seed)
+    _require_every_point(own)
+    mean = mean_shape(own)
+
+    def augmenters(size: float, source_size: float) -> tuple[Augmenter, Augmenter]:
+        specimens = (Specimens.cut(part, source_size, progress) for part in (own, aside))
+        first, second = (
+            Augmenter(s, dataset.scheme, mean, size, settings.augmentation) for s in specimens
+        )
+        return first, second
+
+    # Scenes are set aside too, so that calibration sees only new ones.
+    own_scenes = Scenes.read(scene for number, scene in enumerate(scenes) if number % 8)
+    aside_scenes = Scenes.read(scenes[::8])
+    if isinstance(settings, AsmSettings):
+        size = search_size(mean, dataset.scheme, settings)
+        training, tuning = augmenters(size, 1.3 * size)
+        stages = twins = train_asm(training, tuning, settings, seed, progress)
+    elif isinstance(settings, NetworkSettings):
+        with missing_extra("network", "Training a network"):
+            from lineament.training.network import train_networks
+        training, tuning = augmenters(1.15 * max(settings.sizes), 1.6 * max(settings.sizes))
+        path = None if checkpoint is None else Path(checkpoint)
+        stages = twins = train_networks(
+            Rehearsal(training, own_scenes), settings, seed, path, progress
+        )
+    else:
+        sizes = frame_sizes(float(np.median([size_of(s.points) for s in own])), settings)
+        training, tuning = augmenters(max(sizes), 1.5 * max(sizes))
+        stages, twins = train_ridge(training, tuning, sizes, settings, seed, progress)
+    stages, calibration = calibrate(stages, twins, tuning, aside_scenes, seed, progress)
+
+    card = {
+        "name": dataset.name,
+        "method": next(name for name, known in METHODS.items() if type(known) is type(settings)),
+        "data": f"{dataset.name}: {len(own)} samples, and {len(aside)} set aside to tune and calibrate",
+        "settings": repr(settings),
+        "seed": seed,
+    }
+    return Model(dataset.scheme, Cascade(mean, stages, calibration), _placement(own, mean), card)
+
+
+def aside_share(samples: int) -> float:
+    return float(np.clip(150 / samples, 0.05, 0.2))
+
+
+def mean_shape(dataset: Dataset) -> Array:
+    """Symmetric and upright, if the scheme can be mirrored."""
+    shapes = dataset.shapes[:: len(dataset) // 2000 + 1]
+    if np.isnan(shapes).all(axis=0).any():
+        shapes = dataset.shapes
+    if dataset.scheme.mirror_pairs:
+        shapes = np.array([*shapes, *(dataset.scheme.mirrored(shape, 0) for shape in shapes)])
+    return generalised_procrustes(shapes)[0]
+
+
+def _usable(dataset: Dataset) -> Dataset:
+    if not isinstance(dataset, Dataset):
+        raise DatasetError(
+            f"expected a Dataset, as from read_dataset; got {type(dataset).__name__}"
+        )
+    if not _FEWEST_POINTS <= len(dataset.scheme) <= _MOST_POINTS:
+        raise DatasetError(
+            f"{dataset.name}: training needs {_FEWEST_POINTS} to {_MOST_POINTS} points a shape, "
+            f"not {len(dataset.scheme)}"
+        )
+    dataset = dataset.where(lambda sample: not sample.tags & _UNFIT)
+    for sample in dataset:
+        if not size_of(sample.points) >= 2:
+            raise DatasetError(f"{sample.name}: its points are missing, or all in one place")
+        size = np.array(image_size(sample.image))
+        if (np.abs(sample.points - size / 2) > 1.5 * size).any():
+            raise DatasetError(f"{sample.name}: some of its points lie far outside the image")
+    if len(dataset) < _FEWEST_SAMPLES:
+        raise DatasetError(
+            f"{dataset.name}: training needs {_FEWEST_SAMPLES} usable samples, not {len(dataset)}"
+        )
+    return dataset
+
+
+def _require_every_point(dataset: Dataset) -> None:
+    for index in np.flatnonzero(np.isnan(dataset.shapes[..., 0]).all(axis=0)):
+        name = dataset.scheme.points[index]
+        raise DatasetError(f"{dataset.name}: point {name} is missing from every training sample")
+
+
+def _placement(dataset: Dataset, mean: Array) -> Array:
+    samples = dataset[:: len(dataset) // 200 + 1]
+    shares = [(imputed(sample.points, mean) + 0.5) / image_size(sample.image) for sample in samples]
+    placement: Array = np.mean(shares, axis=0)
+    return placement
