@@ -1,0 +1,48 @@
+"""The `lineament` command. Data goes to stdout; messages and progress go to stderr.
+
+Each command imports the library only when it runs, so that `--help` is quick.
+"""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import lineament
+from lineament.cli import evaluate, find, info, train
+from lineament.cli.shared import complain
+from lineament.errors import LineamentError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (find.find, train.train, evaluate.evaluate, info.info):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lineament {lineament.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find landmarks on faces, or on any object that you train a model for."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        app(arguments, prog_name="lineament")
+    except LineamentError as error:
+        complain(error)
+        sys.exit(1)

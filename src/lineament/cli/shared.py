@@ -1,0 +1,47 @@
+"""Options and checks that several commands have in common."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lineament.errors import LineamentError
+
+MODEL_HELP = "A bundled model (face68, stasm77) or a model file."
+DatasetPath = Annotated[
+    Path, typer.Argument(help="A .shape file, or a folder of images with a .pts file beside each.")
+]
+SchemeName = Annotated[
+    str | None, typer.Option(help="What the data's points mean: ibug68, stasm77, bioid20 or me17.")
+]
+DetectorName = Annotated[
+    str | None, typer.Option(help="The face detector: network (the default) or viola-jones.")
+]
+Effort = Annotated[
+    int,
+    typer.Option(min=1, max=64, help="Searches to average: 2 is more accurate, at twice the time."),
+]
+
+
+def complain(error: Exception) -> None:
+    print(f"lineament: {error}", file=sys.stderr)
+
+
+def protect(inputs: Iterable[object], outputs: Iterable[Path]) -> None:
+    """Refuse to write over an input, under any of its names, or in place of a folder."""
+    existing = {}
+    for path in outputs:
+        if path.is_dir():
+            raise LineamentError(f"cannot write {path}: it is a folder")
+        if path.exists():
+            existing[_identity(path)] = path
+    for source in inputs if existing else ():
+        if isinstance(source, Path) and source.exists() and _identity(source) in existing:
+            raise LineamentError(f"refusing to write over the input {existing[_identity(source)]}")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -1,0 +1,155 @@
+"""Scoring a model on a data set. A missed object is an infinite error."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from lineament.arrays import Array
+from lineament.detection.choice import DetectorChoice
+from lineament.errors import DatasetError
+from lineament.evaluation.measures import Measure, get_measure
+from lineament.formats.boxes import with_boxes
+from lineament.formats.images import as_pixels
+from lineament.geometry import bounding_box, size_of
+from lineament.model import Model
+from lineament.progress import Progress, silent
+from lineament.records import Dataset
+from lineament.schemes import Scheme
+
+_log = logging.getLogger("lineament")
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Errors on a data set, in percent.
+
+    Attributes:
+        start: "boxes", "detector", or "no box" for a model that locates its object itself.
+        point_errors: (samples, points): NaN where a label is missing, infinite for a miss.
+        seconds: For each sample, from the decoded image to the fit.
+    """
+
+    dataset: str
+    measure: Measure
+    start: str
+    point_errors: Array = field(repr=False)
+    seconds: Array = field(repr=False)
+
+    @property
+    def errors(self) -> Array:
+        """Each sample's mean error. NaN if it lacks the labels that the measure needs."""
+        labelled = (~np.isnan(self.point_errors)).sum(axis=1)
+        errors: Array = np.nansum(self.point_errors, axis=1) / np.where(labelled, labelled, np.nan)
+        return errors
+
+    @property
+    def summary(self) -> dict[str, str | float]:
+        """`mean` is infinite if anything was missed; `mean_found` leaves the misses out.
+
+        `failure_rate` is the share above the measure's limit, and `auc` the area under the curve
+        up to that limit, from 0 to 1.
+        """
+        errors, limit = self._scored, self.measure.failure
+        found = errors[np.isfinite(errors)]
+        return {
+            "dataset": self.dataset,
+            "measure": self.measure.name,
+            "start": self.start,
+            "count": len(errors),
+            "misses": len(errors) - len(found),
+            "median": float(np.median(errors)),
+            "mean": float(errors.mean()),
+            "mean_found": float(found.mean()) if len(found) else np.inf,
+            "failure_rate": float((errors > limit).mean()),
+            "auc": float(np.maximum(1 - errors / limit, 0).mean()),
+            "median_ms": float(1000 * np.median(self.seconds)),
+        }
+
+    @property
+    def curve(self) -> tuple[Array, Array]:
+        """The cumulative error curve: errors in order, and the share of samples within each."""
+        errors = np.sort(self._scored)
+        return errors, np.arange(1, len(errors) + 1) / len(errors)
+
+    @property
+    def _scored(self) -> Array:
+        scored: Array = self.errors[~np.isnan(self.errors)]
+        return scored
+
+
+def evaluate(
+    model: Model,
+    dataset: Dataset,
+    measure: str | None = None,
+    *,
+    boxes: str | os.PathLike[str] | None = None,
+    detector: DetectorChoice | None = None,
+    effort: int = 1,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Score `model` from the samples' boxes if they all have one, and otherwise end to end.
+
+    Args:
+        measure: "me17", "ec68" or "size". By default, the usual one for the data's scheme.
+        boxes: A CSV file of boxes to start from: image, x0, y0, x1, y1.
+    """
+    if dataset.scheme == Scheme.numbered(len(model.scheme)) != model.scheme:
+        _log.warning("Taking the points of %s to be in scheme %s.", dataset.name, model.scheme.name)
+        dataset = replace(dataset, scheme=model.scheme)
+    if boxes is not None:
+        dataset = with_boxes(dataset, Path(boxes))
+    boxed = all(sample.box is not None for sample in dataset)
+    get_measure(measure, dataset.scheme).check(model.scheme, dataset.scheme)
+    shapes, seconds = [], []
+    for sample in progress(dataset, "Evaluating", len(dataset)):
+        pixels, began = as_pixels(sample.image), time.perf_counter()
+        if boxed:
+            fits = [model.fit(pixels, sample.box, effort=effort)]
+        else:
+            fits = model.find(pixels, detector=detector, effort=effort)
+        seconds.append(time.perf_counter() - began)
+        shapes.append([fit.points for fit in fits])
+    start = "boxes" if boxed else "detector" if model.scheme.is_face or detector else "no box"
+    return score(shapes, model.scheme, dataset, measure, start, seconds)
+
+
+def score(
+    shapes: Sequence[Sequence[Array]],
+    scheme: Scheme,
+    dataset: Dataset,
+    measure: str | None,
+    start: str,
+    seconds: Sequence[float],
+) -> Evaluation:
+    """Score the shapes that any tool found in each sample's image."""
+    chosen, rows = get_measure(measure, dataset.scheme), []
+    for sample, found in zip(dataset, shapes, strict=True):
+        points = found[0] if found and start != "detector" else on_object(found, sample.points)
+        points = np.full((len(scheme), 2), np.nan) if points is None else points
+        rows.append(chosen.point_errors(points, scheme, sample.points, dataset.scheme))
+    if np.isnan(rows).all():
+        raise DatasetError(
+            f"{dataset.name} has no samples with the points that {chosen.name} needs"
+        )
+    return Evaluation(dataset.name, chosen, start, np.array(rows), np.array(seconds))
+
+
+def on_object(found: Sequence[Array], truth: Array) -> Array | None:
+    """The shape that lies on the labelled object. The image may hold others, unlabelled."""
+
+    def apart(points: Array) -> float:
+        offset = np.subtract(bounding_box(points), bounding_box(truth))
+        return float(np.hypot(offset[0] + offset[2], offset[1] + offset[3]) / 2)
+
+    size = size_of(truth)
+    near = [
+        points
+        for points in found
+        if apart(points) < size / 2 and 0.4 < size_of(points) / size < 2.5
+    ]
+    return min(near, key=apart, default=None)
