@@ -1,0 +1,70 @@
+"""The public data sets, and which part of each is for training, tuning and testing.
+
+The data folder holds muct/, 300w/train/, wider/ and backgrounds/, and for benchmarks 300w/common/,
+300w/challenging/ and bioid/. docs/models.md says how to lay out the downloads.
+"""
+
+import argparse
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+import lineament
+from lineament import Dataset, Scene
+from lineament.formats.boxes import read_scenes
+from lineament.formats.folders import images_in
+from lineament.storage import BUNDLED
+
+# These LFPW training photos are in its test set too.
+_ALSO_IN_TEST = ("image_0215", "image_0828", "image_0862")
+_PARTS = ["test", "test", "tune", *["train"] * 7]
+_BACKGROUND_PARTS = ["test", "test", "test", "tune", *["train"] * 6]
+
+
+def arguments(description: str, output: Path) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("-o", "--output", type=Path, default=output)
+    parser.add_argument("--checkpoints", type=Path, default=Path("checkpoints"))
+    return parser.parse_args()
+
+
+def bundled(name: str) -> Path:
+    return BUNDLED / f"{name}.lineament"
+
+
+def muct(data: Path, cameras: str = "abcde") -> Dataset:
+    faces = lineament.read_dataset(data / "muct" / "muct77.shape", "stasm77", subject=r"^i\d+")
+    return faces.where(lambda sample: camera_of(sample) in cameras)
+
+
+def muct_people(data: Path) -> tuple[Dataset, Dataset]:
+    """The people that the heads and the detector learn from, and those that check them."""
+    return muct(data).split(0.2)
+
+
+def camera_of(sample: lineament.Sample) -> str:
+    return Path(sample.name).stem.split("-")[0][-1]
+
+
+def wild_faces(data: Path) -> Dataset:
+    """300-W's training faces. Those from one photo share a subject."""
+    faces = lineament.read_dataset(data / "300w" / "train", "ibug68", subject=r"^\D*\d+")
+    return faces.where(lambda sample: not sample.subject.endswith(_ALSO_IN_TEST))
+
+
+def wider(data: Path, part: str) -> list[Scene]:
+    return [s for s in read_scenes(data / "wider" / "boxes.csv") if pick(_PARTS, s.image) == part]
+
+
+def backgrounds(data: Path, part: str) -> list[Scene]:
+    paths = images_in(data / "backgrounds")
+    return [
+        Scene(path, np.zeros((0, 4))) for path in paths if pick(_BACKGROUND_PARTS, path) == part
+    ]
+
+
+def pick(choices, path):
+    """By name alone, so that a picture keeps its part in any subset of the data."""
+    return choices[zlib.crc32(path.stem.encode()) % len(choices)]
