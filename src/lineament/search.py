@@ -34,15 +34,19 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """Observing and constraining alternate `rounds` times on one response of the expert."""
+    """Observing and `constraints` alternate `rounds` times on one response of the expert.
+
+    `updates` then apply once. They are the Gaussian steps, which would count evidence twice.
+    """
 
     framing: Framing
     expert: Expert
     constraints: tuple[Constraint, ...] = ()
     rounds: int = 1
+    updates: tuple[Constraint, ...] = ()
 
     def __post_init__(self) -> None:
-        counts = {part.point_count for part in (self.expert, *self.constraints)}
+        counts = {part.point_count for part in (self.expert, *self.constraints, *self.updates)}
         require(counts == {self.point_count}, "a stage's parts differ in their number of points")
         require(self.framing.margin >= self.expert.margin, "a frame is too small for its expert")
         require_count("a stage's rounds", self.rounds, 1, 100)
@@ -63,8 +67,10 @@ class Stage:
             for constraint in self.constraints:
                 estimate = constraint.apply(estimate, pins)
             points = estimate.points
+        for update in self.updates:
+            estimate = update.apply(estimate, pins)
         points, covariance, moved, overruled = _leave_frame(
-            frame.to_image, points, estimate.covariance, frame.points, observed.points
+            frame.to_image, estimate.points, estimate.covariance, frame.points, observed.points
         )
         if state.pins is not None:
             points = with_pins(points, state.pins)

@@ -31,7 +31,7 @@ BLANK = 128  # The grey outside the image.
 ODDS, CENTRE, LOG_SIZE, ROLL, ANCHORS, VIEWS = 0, slice(1, 3), 3, 4, slice(5, 11), slice(11, 14)
 CHANNELS = 14
 _LEVEL_STEP, _COARSEST_STRIDE, _GAP = 3, 16, 8
-_LEAST_ODDS = -1.5
+_LEAST_ODDS = -1.0  # Candidates above this are landmarked, and the fit then has its say.
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,10 @@ from lineament.cascade import Outcome
 from lineament.detection.detections import Detection
 from lineament.geometry import bounding_box, box_overlaps, box_size
 
-_LEAST_ODDS = 0.0
+# Tuned for 97.5% precision on the WIDER FACE tuning photos.
+_LEAST_ODDS = 5.5
+# A model that has seen only studio faces doubts others, so it cannot overrule a sure detector.
+_LEAST_PRESENCE = -2.0
 
 
 def largest_first(detections: Iterable[Detection]) -> list[Detection]:
@@ -17,7 +20,7 @@ def largest_first(detections: Iterable[Detection]) -> list[Detection]:
 
 def is_face(detection: Detection, outcome: Outcome) -> bool:
     """The detector and the fit are two witnesses."""
-    return detection.odds + 0.5 * min(outcome.presence, 6) > _LEAST_ODDS
+    return detection.odds + max(outcome.presence, _LEAST_PRESENCE) > _LEAST_ODDS
 
 
 def distinct(found: list[Outcome], new: Outcome) -> list[Outcome]:

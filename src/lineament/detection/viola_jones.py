@@ -19,10 +19,11 @@ _WINDOW = 24  # px: the image is reduced until the smallest face wanted is this 
 _FACE = 144  # px: the face's size while its eyes are sought.
 
 # In shares of the cascade's box, as measured on the MUCT and 300-W training faces.
-_TIGHT_BOX = np.array([0.08, 0.2, 0.92, 1.04])
+_TIGHT_BOX = np.array([0.09, 0.24, 0.91, 1.07])
 _EYE_SEARCH = ((0.05, 0.15, 0.6, 0.62), (0.4, 0.15, 0.95, 0.62))
-_EYE_LEGAL = ((0.18, 0.3, 0.45, 0.5), (0.55, 0.3, 0.82, 0.5))
-_MOUTH_DROP = 0.4
+_EYE_LEGAL = ((0.18, 0.25, 0.45, 0.47), (0.55, 0.25, 0.82, 0.47))
+_EYE_OFFSETS = np.array([[0.005, 0.049], [-0.005, 0.049]])  # The eye cascades take in the brow.
+_MOUTH_DROP = 0.39
 
 _per_thread = threading.local()  # A cascade that two threads share gives wrong results.
 
@@ -65,7 +66,7 @@ class ViolaJones:
         if eyes is None:
             return detection
         x, y = (eyes[1] - eyes[0]) / np.linalg.norm(eyes[1] - eyes[0])
-        # OpenCV has no mouth cascade, so the mouth is estimated from the eyes and the box (4.4.2).
+        # Estimated from the eyes and the box (4.4.2): OpenCV's smile cascade does no better.
         mouth = eyes.mean(axis=0) + _MOUTH_DROP * np.array([-y, x])
         anchors = corner + side * np.vstack([eyes, mouth])
         return detection._replace(roll=math.degrees(math.atan2(y, x)), anchors=anchors)
@@ -92,9 +93,6 @@ def find_eyes(grey: Array, box: Array) -> Array | None:
     if box_overlaps(eyes[0][None], eyes[1][None]) > 0.1:
         return None
     return np.reshape(eyes, (2, 2, 2)).mean(axis=1) + _EYE_OFFSETS
-
-
-_EYE_OFFSETS = np.zeros((2, 2))
 
 
 def _corners(rectangles: Any) -> Array:

@@ -5,7 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from lineament import simd
 from lineament.arrays import Array, freeze
+from lineament.jit import fast_kernel
+from lineament.simd import LANES
 
 
 class Matcher(Protocol):
@@ -31,6 +34,29 @@ class MahalanobisMatcher:
         return self.mean.shape == (probed, length)
 
     def score(self, descriptors: Array) -> Array:
-        apart = descriptors - self.mean[:, None]
-        squared: Array = np.einsum("mkd,mkd->mk", apart @ self.precision, apart)
-        return squared * np.float32(-1 / self.mean.shape[1])
+        return _mahalanobis(descriptors, self.mean, self.precision)
+
+
+@fast_kernel
+def _mahalanobis(descriptors: Array, mean: Array, precision: Array) -> Array:
+    """Minus the squared distances, for each element. Candidates lie along the vectors' lanes."""
+    count, candidates, length = descriptors.shape
+    scores = np.empty((count, candidates), np.float32)
+    apart, sums = np.zeros(length * LANES, np.float32), np.empty(LANES, np.float32)
+    for m in range(count):
+        for first in range(0, candidates, LANES):
+            lanes = min(LANES, candidates - first)
+            for lane in range(lanes):
+                for d in range(length):
+                    apart[d * LANES + lane] = descriptors[m, first + lane, d] - mean[m, d]
+            total = simd.splat(0)
+            for d in range(length):
+                row = simd.splat(0)
+                for e in range(length):
+                    weight = simd.splat(precision[m, d, e])
+                    row = simd.multiply_add(weight, simd.load(apart, e * LANES), row)
+                total = simd.multiply_add(row, simd.load(apart, d * LANES), total)
+            simd.store(sums, 0, total)
+            for lane in range(lanes):
+                scores[m, first + lane] = -sums[lane] / length
+    return scores

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lineament.arrays import Array
+from lineament.jit import kernel
 
 
 class Estimate(NamedTuple):
@@ -25,8 +26,13 @@ def _unit_covariances(count: int) -> Array:
     return np.tile(np.eye(2), (count, 1, 1))
 
 
+@kernel
 def with_pins(points: Array, pins: Array) -> Array:
-    return np.where(np.isnan(pins), points, pins)
+    pinned = points.copy()
+    for i in range(len(pins)):
+        if not np.isnan(pins[i, 0]):
+            pinned[i, 0], pinned[i, 1] = pins[i, 0], pins[i, 1]
+    return pinned
 
 
 class Constraint(Protocol):

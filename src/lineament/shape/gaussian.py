@@ -10,20 +10,6 @@ from lineament.jit import kernel
 from lineament.shape.estimate import Estimate
 
 
-def condition(mean: Array, covariance: Array, pins: Array) -> Estimate:
-    """The Gaussian over (n, 2) points, with (2n, 2n) `covariance`, given the pinned points."""
-    count = len(mean)
-    known = np.flatnonzero(~np.isnan(pins.ravel()))
-    cross = covariance[known]
-    gain = np.linalg.solve(cross[:, known], cross)
-    points = mean + ((pins - mean).ravel()[known] @ gain).reshape(count, 2)
-    explained = np.einsum("kia,kib->iab", gain.reshape(-1, count, 2), cross.reshape(-1, count, 2))
-    index = np.arange(count)
-    remaining = covariance.reshape(count, 2, count, 2)[index, :, index] - explained
-    remaining[known[::2] // 2] = 0
-    return Estimate(points, remaining)
-
-
 @dataclass(frozen=True, eq=False)
 class FixedSpread:
     """Gives an unweighted estimate the (n, 2, 2) covariance of its errors on objects set aside."""
@@ -59,9 +45,8 @@ class ResidualPrior:
     def __post_init__(self) -> None:
         freeze(self, "correlation", np.float32, len(self.correlation), len(self.correlation))
         require(len(self.correlation) % 2 == 0, "a residual prior needs two rows a point")
-        require(
-            (self.correlation.diagonal() > 0).all(), "a residual prior needs positive variances"
-        )
+        blocks = self.correlation.reshape(self.point_count, 2, -1, 2).diagonal(axis1=0, axis2=2)
+        require(np.allclose(blocks.T, np.eye(2), atol=1e-4), "a correlation needs a unit diagonal")
 
     @property
     def point_count(self) -> int:
@@ -70,7 +55,7 @@ class ResidualPrior:
     def apply(self, estimate: Estimate, pins: Array | None) -> Estimate:
         if pins is None:
             return estimate
-        return condition(estimate.points, _coloured(estimate.covariance, self.correlation), pins)
+        return Estimate(*_condition(estimate.points, estimate.covariance, self.correlation, pins))
 
 
 def whiten(errors: Array, covariances: Array) -> Array:
@@ -91,21 +76,42 @@ def _root(covariance: Array, i: int) -> tuple[float, float, float]:
 
 
 @kernel
-def _coloured(covariance: Array, correlation: Array) -> Array:
-    """Each 2×2 block of `correlation`, between the roots of its two points' covariances."""
-    count = len(covariance)
-    roots, joint = np.empty((count, 3)), np.empty((2 * count, 2 * count))
+def _condition(
+    mean: Array, covariance: Array, correlation: Array, pins: Array
+) -> tuple[Array, Array]:
+    """One pinned coordinate at a time, so that only its own column of the joint is ever formed."""
+    count = len(mean)
+    roots, points, remaining = np.empty((count, 3)), mean.copy(), covariance.copy()
+    pinned = 0
     for i in range(count):
         roots[i, 0], roots[i, 1], roots[i, 2] = _root(covariance, i)
-    for i in range(count):
-        for j in range(count):
-            for row in range(2):
-                upper, lower = roots[i, row], roots[i, row + 1]
-                a = upper * correlation[2 * i, 2 * j] + lower * correlation[2 * i + 1, 2 * j]
-                b = (
-                    upper * correlation[2 * i, 2 * j + 1]
-                    + lower * correlation[2 * i + 1, 2 * j + 1]
-                )
-                joint[2 * i + row, 2 * j] = a * roots[j, 0] + b * roots[j, 1]
-                joint[2 * i + row, 2 * j + 1] = a * roots[j, 1] + b * roots[j, 2]
-    return joint
+        pinned += not math.isnan(pins[i, 0])
+    gains, done = np.empty((2 * pinned, 2 * count)), 0
+    for j in range(count):
+        for axis in range(0 if math.isnan(pins[j, 0]) else 2):
+            gain, own = gains[done], 2 * j + axis
+            u, v = roots[j, axis], roots[j, axis + 1]
+            for i in range(count):
+                a = u * correlation[2 * j, 2 * i] + v * correlation[2 * j + 1, 2 * i]
+                b = u * correlation[2 * j, 2 * i + 1] + v * correlation[2 * j + 1, 2 * i + 1]
+                gain[2 * i] = roots[i, 0] * a + roots[i, 1] * b
+                gain[2 * i + 1] = roots[i, 1] * a + roots[i, 2] * b
+            for earlier in range(done):
+                shared = gains[earlier, own]
+                for k in range(2 * count):
+                    gain[k] -= shared * gains[earlier, k]
+            scale = 1 / math.sqrt(max(gain[own], 1e-12))
+            surprise = (pins[j, axis] - points[j, axis]) * scale
+            for i in range(count):
+                x, y = gain[2 * i] * scale, gain[2 * i + 1] * scale
+                gain[2 * i], gain[2 * i + 1] = x, y
+                points[i, 0] += x * surprise
+                points[i, 1] += y * surprise
+                remaining[i, 0, 0] -= x * x
+                remaining[i, 1, 1] -= y * y
+                remaining[i, 0, 1] = remaining[i, 1, 0] = remaining[i, 0, 1] - x * y
+            done += 1
+    for j in range(count):
+        if not math.isnan(pins[j, 0]):
+            remaining[j, 0, 0] = remaining[j, 0, 1] = remaining[j, 1, 0] = remaining[j, 1, 1] = 0
+    return points, remaining

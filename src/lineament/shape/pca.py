@@ -7,7 +7,7 @@ import numpy as np
 
 from lineament.arrays import Array, freeze, require
 from lineament.geometry import fit_similarity, generalised_procrustes, invert, transform
-from lineament.jit import kernel
+from lineament.jit import fast_kernel, kernel
 from lineament.shape.covariance import pairwise_covariance
 from lineament.shape.estimate import Estimate, with_pins
 
@@ -39,6 +39,9 @@ class ShapeModel:
         variances, axes = np.linalg.eigh(pairwise_covariance(aligned.reshape(len(shapes), -1)))
         kept = np.flatnonzero(variances > 1e-12)[::-1][:modes]
         return cls(mean, axes.T[kept], variances[kept])
+
+    def first(self, modes: int) -> "ShapeModel":
+        return ShapeModel(self.mean, self.modes[:modes], self.variances[:modes])
 
     def generate(self, parameters: Array) -> Array:
         shape: Array = self.mean + (parameters @ self.modes).reshape(-1, 2)
@@ -81,6 +84,25 @@ class ShapeLimits:
         return Estimate(conformed, estimate.covariance)
 
 
+@fast_kernel
+def _limit(deviation: Array, modes: Array, variances: Array, limit: float, ellipsoid: bool) -> None:
+    """Replace a deviation from the mean shape by the nearest that the model allows."""
+    parameters, distance = np.empty(len(modes)), 0.0
+    for k in range(len(modes)):
+        value, bound = 0.0, limit * math.sqrt(variances[k])
+        for j in range(len(deviation)):
+            value += modes[k, j] * deviation[j]
+        parameters[k] = value if ellipsoid else min(max(value, -bound), bound)
+        distance += parameters[k] ** 2 / variances[k] / len(modes)
+    shrink = limit / math.sqrt(distance) if distance > limit * limit else 1.0
+    for j in range(len(deviation)):
+        deviation[j] = 0
+    for k in range(len(modes)):
+        value = shrink * parameters[k]
+        for j in range(len(deviation)):
+            deviation[j] += value * modes[k, j]
+
+
 @kernel
 def _conform(
     points: Array,
@@ -92,7 +114,7 @@ def _conform(
     ellipsoid: bool,
 ) -> Array:
     count = len(points)
-    shape, parameters, deviation = mean.copy(), np.zeros(len(modes)), np.empty(2 * count)
+    shape, deviation = mean.copy(), np.empty(2 * count)
     to_image = fit_similarity(shape, points, weights)
     for _ in range(30):
         if to_image[0, 0] == 0 and to_image[1, 0] == 0:  # The points all coincide.
@@ -104,18 +126,8 @@ def _conform(
                 known[i, 0] - mean[i, 0],
                 known[i, 1] - mean[i, 1],
             )
-        change = distance = 0.0
-        for k in range(len(modes)):
-            value, bound = 0.0, limit * math.sqrt(variances[k])
-            for j in range(2 * count):
-                value += modes[k, j] * deviation[j]
-            parameters[k] = value if ellipsoid else min(max(value, -bound), bound)
-            distance += parameters[k] ** 2 / variances[k] / len(modes)
-        shrink = limit / math.sqrt(distance) if distance > limit * limit else 1.0
-        deviation[:] = 0
-        for k in range(len(modes)):
-            for j in range(2 * count):
-                deviation[j] += shrink * parameters[k] * modes[k, j]
+        _limit(deviation, modes, variances, limit, ellipsoid)
+        change = 0.0
         for i in range(count):
             for axis in range(2):
                 value = mean[i, axis] + deviation[2 * i + axis]

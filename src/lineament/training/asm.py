@@ -52,11 +52,9 @@ def train_asm(
     shapes = list(training.specimens.shapes)
     if training.mirrors:
         shapes += [scheme.mirrored(shape, 0) for shape in shapes]
-    limits = ShapeLimits(
-        ShapeModel.learn(np.array(shapes), settings.modes), settings.limit, settings.ellipsoid
-    )
+    shape_model = ShapeModel.learn(np.array(shapes), max(settings.modes))
     plans = _partition(scheme, mean, settings)
-    margin = max(plan.probe.margin for plan in plans) + 2
+    margin = max(plan.probe.margin for plan in plans) + 4  # Room for the misses.
     framings = [
         Framing(mean * training.size / 2**level, margin) for level in range(settings.levels)
     ]
@@ -74,8 +72,8 @@ def train_asm(
     for level in reversed(range(settings.levels)):
         expert = MatchingExpert(tuple(scorers[level]), settings.leash)
         framing = Framing(framings[level].template, expert.margin)
-        repeats = settings.coarse_repeats if level == settings.levels - 1 else settings.repeats
-        stages += [Stage(framing, expert, (limits,), settings.rounds)] * repeats
+        limits = ShapeLimits(shape_model.first(settings.modes[level]), settings.limit, settings.ellipsoid)
+        stages += [Stage(framing, expert, (limits,), settings.rounds)] * settings.searches[level]
     return tuple(stages)
 
 
@@ -98,14 +96,14 @@ def _partition(scheme: Scheme, mean: Array, settings: AsmSettings) -> list[_Plan
     )
     plans = []
     for level in range(settings.levels):
-        profiled = edge | (settings.descriptor is None or level >= settings.profile_level)
+        profiled = edge | (settings.descriptor is None or not settings.reach[level])
         if profiled.any():
             probe = WhiskerProbe(
                 neighbours[profiled], settings.profile_length, settings.profile_reach
             )
             plans.append(_Plan(level, every[profiled], probe, "mahalanobis"))
         if settings.descriptor is not None and not profiled.all():
-            grid = GridProbe(settings.descriptor, settings.reach, settings.step)
+            grid = GridProbe(settings.descriptor, settings.reach[level], settings.step)
             plans.append(_Plan(level, every[~profiled], grid, settings.matcher))
     return plans
 
@@ -137,7 +135,7 @@ def _gather(
     def gather(view: int) -> None:
         rng, (lap, index) = np.random.default_rng((seed, view)), divmod(view, len(specimens))
         image, points = augmenter.view(index, rng, mirror=augmenter.mirrors and lap % 2 == 1)
-        gathered.usable[view] = ~np.isnan(points[:, 0]) & ~_spoiled(
+        gathered.usable[view] = ~np.isnan(points[:, 0]) & ~spoiled_points(
             augmenter.scheme, specimens.tags[index]
         )
         points = imputed(points, augmenter.mean)
@@ -153,7 +151,7 @@ def _gather(
     return gathered
 
 
-def _spoiled(scheme: Scheme, tags: frozenset[str]) -> Array:
+def spoiled_points(scheme: Scheme, tags: frozenset[str]) -> Array:
     """The points whose look the tags spoil, though their place is right (3.15)."""
     parts = [part for tag in tags for part in _SPOILED_BY.get(tag, ())]
     return np.array([any(part in name for part in parts) for name in scheme.points])

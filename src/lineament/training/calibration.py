@@ -56,7 +56,7 @@ def calibrate(
             covariances[:] = _spread(errors[usual])
             added = (FixedSpread(covariances[0]),)
         prior = _prior(whiten(errors[usual], covariances[usual]), aside.mean)
-        finished.append(replace(stage, constraints=(*stage.constraints, *added, prior)))
+        finished.append(replace(stage, updates=(*added, prior)))
 
     evidence, labelled = trials.evidence, trials.kinds <= _LOST
     good = error <= np.clip(3 * typical, 0.01, _FAILURE)
@@ -121,7 +121,12 @@ def _prior(whitened: Array, mean: Array) -> ResidualPrior:
     nearness = np.exp(-np.linalg.norm(mean[:, None] - mean, axis=2) / 0.15)
     assumed = np.kron(0.7 * nearness + 0.3 * np.eye(len(mean)), np.eye(2))
     trust = len(whitened) / (len(whitened) + mean.size)
-    return ResidualPrior(force_positive_definite(trust * measured + (1 - trust) * assumed, 1e-4))
+    joint = force_positive_definite(trust * measured + (1 - trust) * assumed, 1e-4)
+    # Make each point's own block exactly the identity: its covariance is given elsewhere.
+    own = joint.reshape(len(mean), 2, -1, 2).diagonal(axis1=0, axis2=2).T
+    for _ in range(2):
+        joint = whiten(joint.reshape(len(joint), -1, 2), own).reshape(joint.shape).T
+    return ResidualPrior(joint)
 
 
 def _standardised(evidence: Array) -> tuple[Array, Array]:

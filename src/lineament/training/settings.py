@@ -2,48 +2,59 @@
 
 from dataclasses import dataclass
 
+from lineament.errors import LineamentError
 from lineament.features.hat import Hat
 from lineament.training.augmentation import MILD, STRONG, Augmentation
+
+_THESIS_HAT = Hat()
+_STUDIO = Augmentation(True, roll=2, stretch=0.03, relight=0.5, degrade=0.6)
 
 
 @dataclass(frozen=True)
 class AsmSettings:
-    """An Active Shape Model. The defaults are the thesis's HAT model.
+    """An Active Shape Model. The defaults are the thesis's HAT model, with its search retuned.
+
+    The settings that are tuples have an entry for each level of the pyramid, the finest first.
 
     Attributes:
         descriptor: The 2D descriptor, or None for 1D profiles alone.
         matcher: What scores 2D descriptors. Profiles use Mahalanobis distance.
-        reach, step: The 2D search around a point, in pixels.
-        profile_groups, profile_level: These groups, and all points from this level up, use profiles.
-        levels: Of the pyramid. Level 0 holds a face at an eye-mouth distance of `eye_mouth`.
-        repeats, coarse_repeats: Searches at each level, and at the coarsest.
-        rounds, leash: See `Stage` and `MatchingExpert`.
+        reach, step: The 2D search around a point, in pixels. A reach of 0 means profiles only.
+        searches: How often the level is searched.
         modes, limit, ellipsoid: See `ShapeModel.conform`.
+        profile_groups: The points that use profiles at every level.
+        eye_mouth: A face's eye-mouth distance at the finest level, in pixels.
+        rounds, leash: See `Stage` and `MatchingExpert`.
         max_terms, degree: See `fit_mars`.
         views: Small data sets are augmented up to this many views.
     """
 
-    descriptor: Hat | None = Hat()
+    descriptor: Hat | None = _THESIS_HAT
     matcher: str = "mars"
-    reach: int = 4
+    reach: tuple[int, ...] = (2, 4, 4, 0)
     step: int = 2
+    searches: tuple[int, ...] = (1, 1, 1, 1)
+    modes: tuple[int, ...] = (50, 40, 20, 8)
+    limit: float = 2.0
+    ellipsoid: bool = False
     profile_length: int = 9
     profile_reach: int = 3
     profile_groups: tuple[str, ...] = ("jaw", "forehead")
-    profile_level: int = 3
-    levels: int = 4
     eye_mouth: float = 110
-    repeats: int = 1
-    coarse_repeats: int = 2
-    rounds: int = 3
-    leash: float = 0.005
-    modes: int = 20
-    limit: float = 2.0
-    ellipsoid: bool = False
+    rounds: int = 2
+    leash: float = 0.03
     max_terms: int = 41
     degree: int = 1
-    augmentation: Augmentation = Augmentation(True, roll=2, stretch=0.03, relight=0.5, degrade=0.6)
+    augmentation: Augmentation = _STUDIO
     views: int = 1500
+
+    def __post_init__(self) -> None:
+        if not len(self.reach) == len(self.searches) == len(self.modes) > 0:
+            raise LineamentError("reach, searches and modes each need an entry for every level")
+
+    @property
+    def levels(self) -> int:
+        return len(self.reach)
 
 
 @dataclass(frozen=True)

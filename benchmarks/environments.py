@@ -1,0 +1,52 @@
+"""Install each peer into a virtual environment of its own, since their needs conflict."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent / ".peers"
+DLIB_MODEL = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
+OPENCV_HEADERS = Path("/usr/include/opencv4")
+STASM_FLAGS = f"-O3 -DNDEBUG -I{OPENCV_HEADERS} -include opencv2/imgproc/types_c.h"
+
+PIP_STEPS = {
+    "dlib": [["dlib-bin", "numpy", "opencv-python-headless"]],
+    "mediapipe": [["mediapipe==0.10.21"]],
+    "stasm": [
+        ["numpy", "opencv-python-headless", "setuptools", "wheel"],
+        ["--no-build-isolation", "stasm==2.0.2"],
+    ],
+}
+DEBIAN_PACKAGES = {
+    "dlib": ("libdlib-data", DLIB_MODEL),
+    "mediapipe": ("libgl1", Path("/usr/share/doc/libgl1")),
+    "stasm": ("libopencv-dev", OPENCV_HEADERS),
+}
+
+
+def python_for(tool: str) -> Path:
+    """The interpreter that has `tool`, installing it first if need be."""
+    if tool not in PIP_STEPS:
+        return Path(sys.executable)
+    python, installed = ROOT / tool / "bin" / "python", ROOT / tool / "installed"
+    if not installed.exists():
+        print(f"Installing {tool} into {ROOT / tool}", file=sys.stderr)
+        _install_debian_package(*DEBIAN_PACKAGES[tool])
+        subprocess.run([sys.executable, "-m", "venv", ROOT / tool], check=True)
+        environment = os.environ | {"CFLAGS": STASM_FLAGS, "CXXFLAGS": STASM_FLAGS}
+        for step in PIP_STEPS[tool]:
+            subprocess.run(
+                [python, "-m", "pip", "install", "-q", *step], check=True, env=environment
+            )
+        installed.touch()
+    return python
+
+
+def _install_debian_package(package: str, evidence: Path) -> None:
+    if evidence.exists():
+        return
+    if os.geteuid() != 0:
+        sys.exit(f"The benchmark needs a system package: sudo apt-get install {package}")
+    subprocess.run(["apt-get", "update", "-qq"], check=True)
+    subprocess.run(["apt-get", "install", "-y", "-qq", package], check=True)

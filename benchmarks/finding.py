@@ -1,0 +1,126 @@
+"""`lineament.find` with its defaults, beside MediaPipe and dlib."""
+
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from data import backgrounds, wider, wild_faces
+from fitting import test_sets
+from harness import side_by_side, speed_table, table, tool
+
+import lineament
+from lineament.evaluation.evaluate import on_object, score
+from lineament.geometry import box_overlaps, fit_similarity, invert, transform
+
+TOOLS = {"Lineament": tool("lineament"), "MediaPipe": tool("mediapipe"), "dlib": tool("dlib")}
+MIN_FACE = 0.05
+
+
+def report(data):
+    sets = test_sets(data)
+    _report_speed(sets["common"])
+    _report_accuracy(data, sets)
+    _report_crowds(data)
+
+
+def _report_speed(faces):
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = [], []
+        for number, sample in enumerate(faces[::5]):
+            photo = cv2.imread(str(sample.image))
+            rows, columns = max(480 - photo.shape[0], 0), max(640 - photo.shape[1], 0)
+            sides = (rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
+            photo = cv2.copyMakeBorder(photo, *sides, cv2.BORDER_REPLICATE)[:480, :640]
+            if len(lineament.find(photo)) == 1:
+                small.append(Path(folder, f"{number}.png"))
+                cv2.imwrite(str(small[-1]), photo)
+                if len(large) < 8:
+                    large.append(Path(folder, f"{number}.bmp"))
+                    cv2.imwrite(str(large[-1]), cv2.resize(photo, (4000, 3000)))
+        runs = side_by_side(TOOLS, "find", small, colour=True, rounds=5)
+        speed_table(f"Detect and landmark, on {len(small)} decoded 640×480 RGB photos of one face:", runs)
+        ours, resize = (
+            side_by_side({"": tool(name)}, task, large, colour=True, rounds=5)[""].ms
+            for name, task in (("lineament", "find"), ("opencv", "resize"))
+        )
+    added = ours - runs["Lineament"].ms
+    print(
+        f"\nAt 4000×3000, `find` takes {ours:.1f} ms. It adds {added / resize:.2f}× the "
+        f"{resize:.1f} ms of one `cv2.resize(INTER_AREA)` to 640×480."
+    )
+
+
+def _report_accuracy(data, sets):
+    to_68, scheme = _mesh_map(wild_faces(data)), sets["full"].scheme
+    tools = TOOLS | {"MediaPipe": tool("mediapipe", faces=4)}
+    bioid, rows = lineament.read_dataset(data / "bioid", "bioid20"), []
+    for name, faces in (("common", sets["common"]), ("challenging", sets["challenging"]), ("BioID", bioid)):
+        runs = side_by_side(tools, "find", [sample.image for sample in faces], colour=True)
+        row = [name]
+        for label, run in runs.items():
+            found = [list(map(to_68, shapes)) for shapes in run.found] if label == "MediaPipe" else run.found
+            figures = score(found, scheme, faces, None, "detector", run.seconds).summary
+            # dlib's model was trained on 300-W's test faces too.
+            median = "n/a" if label == "dlib" and name != "BioID" else f"{figures['median']:.2f}"
+            row.append(f"{median} ({figures['misses'] / len(faces):.1%})")
+        boxed = lineament.evaluate(lineament.load(), faces).summary["median"] if name in sets else "n/a"
+        rows.append([*row, boxed])
+    title = "Median error end to end (and misses): ec68 on 300-W, me17 on BioID:"
+    table(title, ["Set", *tools, "Lineament from official boxes"], rows)
+
+
+def _mesh_map(faces):
+    """MediaPipe's mesh to 68 points: ridge regression on training faces, in an upright frame."""
+    run = side_by_side({"": tool("mediapipe")}, "find", [s.image for s in faces], colour=True)[""]
+    pairs = [(on_object(found, s.points), s.points) for found, s in zip(run.found, faces, strict=True)]
+    pairs = [(mesh, points) for mesh, points in pairs if mesh is not None]
+    reference = (pairs[0][0] - pairs[0][0].mean(axis=0)) / pairs[0][0].std(axis=0).mean()
+    inputs, targets = (
+        np.array([transform(fit_similarity(pair[0], reference), pair[side]).ravel() for pair in pairs])
+        for side in (0, 1)
+    )
+    inputs = np.c_[inputs, np.full(len(inputs), 100)]
+    weights = np.linalg.solve(inputs.T @ inputs + np.eye(inputs.shape[1]), inputs.T @ targets)
+
+    def to_68(mesh):
+        upright = fit_similarity(mesh, reference)
+        points = np.append(transform(upright, mesh), 100) @ weights
+        return transform(invert(upright), points.reshape(-1, 2))
+
+    return to_68
+
+
+def _report_crowds(data):
+    tools = {
+        "Lineament": tool("lineament"),
+        "MediaPipe, short range": tool("mediapipe"),
+        "MediaPipe, full range": tool("mediapipe", full_range=True),
+        "dlib, upsampled twice": tool("dlib", upsample=2),
+    }
+    scenes, empty = wider(data, "test"), backgrounds(data, "test")
+    runs = side_by_side(tools, "boxes", [scene.image for scene in scenes + empty], colour=True)
+    rows = []
+    for label, run in runs.items():
+        hits, false, wanted = np.sum(list(map(tally, run.found, scenes)), axis=0)
+        alarms = sum(map(len, run.found[len(scenes) :]))
+        rows.append([label, f"{hits / wanted:.1%}", f"{hits / (hits + false):.1%}", alarms])
+    title = f"{wanted} faces of at least `min_face` in {len(scenes)} WIDER FACE photos set aside:"
+    table(title, ["Tool", "Recall", "Precision", f"False faces in {len(empty)} face-free pictures"], rows)
+
+
+def tally(boxes, scene):
+    """Hits, false faces and faces wanted. A hit on a face under `min_face` counts neither way.
+
+    Tools draw boxes differently, so an overlap of 0.3 is a match.
+    """
+    sizes = (scene.boxes[:, 2:] - scene.boxes[:, :2]).mean(axis=1)
+    wanted = sizes >= MIN_FACE * max(lineament.read_image(scene.image).shape)
+    matched, false = np.zeros(len(sizes), bool), 0
+    for overlaps in box_overlaps(np.reshape(boxes, (-1, 4)), scene.boxes):
+        best = np.argmax(overlaps * ~matched)
+        if overlaps[best] >= 0.3 and not matched[best]:
+            matched[best] = True
+        else:
+            false += 1
+    return (matched & wanted).sum(), false, wanted.sum()

@@ -1,0 +1,109 @@
+"""face68 from boxes on the 300-W test sets: accuracy, speed, robustness, uncertainty and pins."""
+
+from dataclasses import replace
+
+import numpy as np
+from data import backgrounds
+from harness import side_by_side, speed_table, table, tool
+
+import lineament
+from lineament.calibration import CHI_SQUARE_90
+from lineament.detection.viola_jones import ViolaJones
+from lineament.evaluation.evaluate import on_object, score
+from lineament.formats.boxes import with_boxes
+from lineament.shape.gaussian import whiten
+
+
+def test_sets(data):
+    """Common, challenging and full, with the official boxes."""
+    folders = {name: data / "300w" / name for name in ("common", "challenging")}
+    sets = {
+        name: with_boxes(lineament.read_dataset(folder, "ibug68"), folder / "boxes.csv")
+        for name, folder in folders.items()
+    }
+    return sets | {"full": sets["common"].with_samples([*sets["common"], *sets["challenging"]])}
+
+
+def report(data):
+    sets, model = test_sets(data), lineament.load()
+    full, common = sets["full"], len(sets["common"])
+    paths, boxes = [sample.image for sample in full], [sample.box for sample in full]
+    parts = {"common": np.s_[:common], "challenging": np.s_[common:], "full": np.s_[:]}
+
+    tools = {"face68": tool("lineament"), "face68, effort=2": tool("lineament", effort=2)}
+    runs = side_by_side(tools | {"dlib": tool("dlib")}, "fit", paths, boxes, rounds=5)
+    speed_table(f"One fit from a box, over the {len(full)} faces of 300-W full:", runs)
+    errors = {label: _errors([found[0] for found in runs[label].found], full) for label in tools}
+    rows = [[label, *(e[part].mean() for part in parts.values())] for label, e in errors.items()]
+    table("Mean ec68 from the official boxes:", ["Model", *parts], rows)
+
+    full = full.with_samples(replace(s, image=lineament.read_image(s.image)) for s in full)
+    fits = [model.fit(sample.image, sample.box) for sample in full]
+    _report_boxes(model, full, paths, errors["face68"].mean(axis=1))
+    _report_uncertainty(model, full, fits, errors["face68"], parts, data)
+
+
+def _errors(shapes, faces):
+    found = [[shape] for shape in shapes]
+    return score(found, faces.scheme, faces, "ec68", "boxes", [0]).point_errors
+
+
+def _report_boxes(model, faces, paths, official):
+    boxes = np.array([sample.box for sample in faces])
+    centres = np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, len(boxes))
+    steps = np.tile(np.c_[np.cos(angles), np.sin(angles)] * (boxes[:, 2:] - boxes[:, :2]), 2)
+    detected = {
+        "From dlib": side_by_side({"": tool("dlib")}, "boxes", paths)[""].found,
+        "From Viola-Jones": [ViolaJones().boxes(sample.image, 60) for sample in faces],
+    }
+    trials = {
+        "Moved by 10%": boxes + 0.1 * steps,
+        "Scaled 0.8×": centres + 0.8 * (boxes - centres),
+        "Scaled 1.25×": centres + 1.25 * (boxes - centres),
+    }
+    for label, found in detected.items():
+        trials[label] = [
+            on_object([box.reshape(2, 2) for box in some], sample.points)
+            for some, sample in zip(found, faces, strict=True)
+        ]
+    rows = []
+    for label, trial in trials.items():
+        used = [index for index, box in enumerate(trial) if box is not None]
+        shapes = [model.fit(faces[index].image, trial[index].ravel()).points for index in used]
+        error = _errors(shapes, faces.with_samples(faces[index] for index in used)).mean()
+        rows.append([label, len(used), error, f"{error / official[used].mean() - 1:+.1%}"])
+    table("Other boxes, on 300-W full:", ["Box", "Faces", "Mean ec68", "Against official"], rows)
+
+
+def _report_uncertainty(model, faces, fits, errors, parts, data):
+    truth, found = faces.shapes, np.array([fit.points for fit in fits])
+    whitened = whiten(found - truth, np.array([fit.covariance for fit in fits]))
+    inside = np.square(whitened).sum(axis=2) < CHI_SQUARE_90
+    rows = [[f"True points in the 90% ellipses, {n}", f"{inside[p].mean():.1%}"] for n, p in parts.items()]
+
+    confidence, failed = np.array([fit.confidence for fit in fits]), errors.mean(axis=1) > 8
+    rng, blanks = np.random.default_rng(0), []
+    for scene in backgrounds(data, "test"):
+        image = lineament.read_image(scene.image)
+        side = rng.uniform(0.2, 0.9) * min(image.shape[:2])
+        corner = rng.random(2) * (np.array(image.shape[1::-1]) - side)
+        blanks.append(model.fit(image, (*corner, *(corner + side))).confidence)
+    for label, bad in (("failed fits", confidence[failed]), ("face-free crops", np.array(blanks))):
+        auc = np.sign(confidence[~failed, None] - bad).mean() / 2 + 0.5
+        rows.append([f"ROC AUC of confidence, good fits against {len(bad)} {label}", f"{auc:.3f}"])
+
+    order = np.argsort(-errors, axis=1)
+    pinned = [
+        model.fit(sample.image, sample.box, pins={i: sample.points[i] for i in worst[:5]}).points
+        for sample, worst in zip(faces, order, strict=True)
+    ]
+    before, after = (np.take_along_axis(e, order[:, 5:], 1).mean() for e in (errors, _errors(pinned, faces)))
+    rows.append(["Error of the other 63 with the five worst points pinned", f"{after / before - 1:+.1%}"])
+
+    lids = ([37, 38, 43, 44], [41, 40, 47, 46])
+    for name, (upper, lower) in {"eye": lids, "mouth": ([61, 62, 63], [67, 66, 65])}.items():
+        width = np.linalg.norm(truth[:, 36] - truth[:, 45], axis=1)
+        gaps = [np.linalg.norm(s[:, upper] - s[:, lower], axis=2).mean(axis=1) / width for s in (found, truth)]
+        rows.append([f"Correlation of predicted with labelled {name} opening", np.corrcoef(gaps)[0, 1]])
+    table("Uncertainty, pins and expression, on 300-W from the official boxes:", ["Figure", ""], rows)

@@ -1,0 +1,73 @@
+"""Running tools side by side, and printing what they did."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from environments import python_for
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class Run(NamedTuple):
+    """What a tool found in each image, and each image's median time over the rounds."""
+
+    found: list[list[np.ndarray]]
+    seconds: np.ndarray
+
+    @property
+    def ms(self) -> float:
+        return 1000 * float(self.seconds.mean())
+
+
+def tool(name, **options):
+    return name, options
+
+
+def side_by_side(tools, task, images, inputs=None, *, colour=False, rounds=1):
+    """A `Run` for each of the labelled tools. They take turns, so that all meet the same noise."""
+    request = {"task": task, "images": list(map(str, images)), "colour": colour}
+    request["inputs"] = [None] * len(images) if inputs is None else inputs
+    found, seconds = {}, {label: [] for label in tools}
+    with ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile("w+"))
+        workers = {label: stack.enter_context(_start(*tools[label], log)) for label in tools}
+        for _ in range(rounds):
+            for label, worker in workers.items():
+                print(json.dumps(request), file=worker.stdin, flush=True)
+                if not (line := worker.stdout.readline()):
+                    log.seek(0)
+                    sys.exit(f"{label} failed:\n{log.read()}")
+                found[label], times = json.loads(line)
+                seconds[label].append(times)
+    return {
+        label: Run([list(np.array(one)) for one in found[label]], np.median(seconds[label], axis=0))
+        for label in tools
+    }
+
+
+def _start(name, options, log):
+    command = [python_for(name), Path(__file__).with_name("worker.py"), name, json.dumps(options)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+    return subprocess.Popen(command, text=True, env=os.environ | _ONE_THREAD, **pipes)
+
+
+def table(title, header, rows):
+    """Markdown, ready for the docs."""
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def speed_table(title, runs):
+    """The first run is the one that the others are compared with."""
+    ours = next(iter(runs.values())).ms
+    rows = [[label, run.ms, f"{run.ms / ours:.1f}×"] for label, run in runs.items()]
+    table(title, ["Tool", "ms", "Relative time"], rows)

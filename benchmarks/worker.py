@@ -1,0 +1,120 @@
+"""One tool in its own interpreter, on one core: answers JSON requests on stdin.
+
+Only the tool's own call is timed. Images are decoded beforehand, and results converted afterwards.
+"""
+
+import json
+import os
+import sys
+import time
+
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+import cv2
+import numpy as np
+from environments import DLIB_MODEL
+
+cv2.setNumThreads(1)
+
+
+def lineament_tasks(model="face68", **options):
+    import lineament
+
+    loaded = lineament.load(model)
+
+    def shapes(fits):
+        return [fit.points for fit in fits]
+
+    def pinned(image, pins):
+        return [loaded.fit(image, pins={int(point): place for point, place in pins.items()})]
+
+    return {
+        "find": (lambda image, _: loaded.find(image, **options), shapes),
+        "fit": (lambda image, box: [loaded.fit(image, box, **options)], shapes),
+        "pinned": (pinned, shapes),
+        "boxes": (lambda image, _: loaded.find(image), lambda fits: [fit.box for fit in fits]),
+    }
+
+
+def dlib_tasks(upsample=0):
+    import dlib
+
+    detect, predict = dlib.get_frontal_face_detector(), dlib.shape_predictor(str(DLIB_MODEL))
+
+    def shapes(found):
+        return [[(point.x, point.y) for point in shape.parts()] for shape in found]
+
+    def corners(found):
+        return [(box.left(), box.top(), box.right(), box.bottom()) for box in found]
+
+    return {
+        "find": (lambda image, _: [predict(image, box) for box in detect(image, upsample)], shapes),
+        "fit": (lambda image, box: [predict(image, dlib.rectangle(*map(round, box)))], shapes),
+        "boxes": (lambda image, _: detect(image, upsample), corners),
+    }
+
+
+def mediapipe_tasks(faces=1, full_range=False):
+    from mediapipe import solutions
+
+    mesh = solutions.face_mesh.FaceMesh(static_image_mode=True, max_num_faces=faces)
+    detector = solutions.face_detection.FaceDetection(model_selection=int(full_range))
+
+    def shapes(answer):
+        found, size = answer[0].multi_face_landmarks or [], answer[1]
+        return [np.array([(p.x, p.y) for p in face.landmark]) * size - 0.5 for face in found]
+
+    def corners(answer):
+        boxes = [face.location_data.relative_bounding_box for face in answer[0].detections or []]
+        relative = [(b.xmin, b.ymin, b.xmin + b.width, b.ymin + b.height) for b in boxes]
+        return [np.multiply(box, answer[1] * 2) for box in relative]
+
+    return {
+        "find": (lambda image, _: (mesh.process(image), image.shape[1::-1]), shapes),
+        "boxes": (lambda image, _: (detector.process(image), image.shape[1::-1]), corners),
+    }
+
+
+def stasm_tasks():
+    import stasm
+
+    def pinned(image, pins):
+        shape = np.zeros((77, 2), np.float32)
+        shape[list(map(int, pins))] = list(pins.values())
+        return stasm.search_pinned(shape, image)
+
+    def shapes(shape):
+        return [shape] if len(shape) else []
+
+    return {"find": (lambda image, _: stasm.search_single(image), shapes), "pinned": (pinned, shapes)}
+
+
+def opencv_tasks():
+    def shrink(image, _):
+        cv2.resize(image, (640, 480), interpolation=cv2.INTER_AREA)
+
+    return {"resize": (shrink, lambda _: [])}
+
+
+def answer(tasks, task, images, inputs, colour):
+    run, convert = tasks[task]
+    decoded = [cv2.imread(path, cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE) for path in images]
+    decoded = [cv2.cvtColor(image, cv2.COLOR_BGR2RGB) for image in decoded] if colour else decoded
+    run(decoded[0], inputs[0])
+    results, seconds = [], []
+    for image, given in zip(decoded, inputs, strict=True):
+        began = time.perf_counter()
+        results.append(run(image, given))
+        seconds.append(time.perf_counter() - began)
+    return [np.array(convert(result), float).tolist() for result in results], seconds
+
+
+if __name__ == "__main__":
+    # Some peers print, so answers get a stream of their own.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    tools = (lineament_tasks, dlib_tasks, mediapipe_tasks, stasm_tasks, opencv_tasks)
+    build = {tool.__name__: tool for tool in tools}[f"{sys.argv[1]}_tasks"]
+    tasks = build(**json.loads(sys.argv[2]))
+    for line in sys.stdin:
+        print(json.dumps(answer(tasks, **json.loads(line))), file=answers, flush=True)

@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from synthetic import leaves
+
+import lineament
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+PORTRAIT = Path(__file__).parents[1] / "examples" / "astronaut.jpg"
+
+
+@pytest.fixture(scope="session")
+def portrait_path():
+    return PORTRAIT
+
+
+@pytest.fixture(scope="session")
+def portrait():
+    pixels = lineament.read_image(PORTRAIT)
+    pixels.flags.writeable = False
+    return pixels
+
+
+@pytest.fixture(scope="session")
+def face(portrait):
+    return lineament.find(portrait)[0]
+
+
+@pytest.fixture(scope="session", params=["face68", "stasm77"])
+def model(request):
+    return lineament.load(request.param)
+
+
+@pytest.fixture(scope="session")
+def leaf_model():
+    return lineament.train(leaves(24, seed=0))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("LINEAMENT_DATA"):
+        pytest.skip("LINEAMENT_DATA does not name the data folder")
+    return Path(os.environ["LINEAMENT_DATA"])

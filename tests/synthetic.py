@@ -1,0 +1,46 @@
+"""Made-up objects whose points are known exactly."""
+
+import cv2
+import numpy as np
+
+from lineament import Dataset, Sample, Scheme
+from lineament.geometry import similarity, transform
+
+LEAF = Scheme(
+    "leaf",
+    ("tip", "upper_a", "lower_a", "stalk", "lower_b", "upper_b", "spot"),
+    groups={"edge": (0, 1, 2, 3, 4, 5)},
+    mirror_pairs=((1, 5), (2, 4)),
+    outline=((0, 1, 2, 3, 4, 5, 0),),
+)
+_OUTLINE = np.array([(0, -50), (22, -28), (38, 15), (0, 42), (-38, 15), (-22, -28), (0, 8)], float)
+
+
+def leaves(count, seed):
+    rng, samples = np.random.default_rng(seed), []
+    for _ in range(count):
+        placing = similarity(rng.uniform(0.9, 1.1), rng.normal(0, 5), *rng.normal(90, 3, 2))
+        points = transform(placing, _OUTLINE + rng.normal(0, 2.5, _OUTLINE.shape))
+        image = cv2.resize(rng.integers(20, 80, (12, 12), dtype=np.uint8), (180, 180))
+        fixed = np.rint(points * 16).astype(np.int32)
+        cv2.fillPoly(image, [fixed[:6]], int(rng.integers(150, 230)), cv2.LINE_AA, 4)
+        cv2.circle(image, fixed[6].tolist(), 6 * 16, 40, -1, cv2.LINE_AA, 4)
+        samples.append(Sample(cv2.GaussianBlur(image, (0, 0), 0.8), points))
+    return Dataset(samples, LEAF, "leaves")
+
+
+def write_pts(path, points):
+    rows = "".join(f"{x + 1} {y + 1}\n" for x, y in np.asarray(points).tolist())
+    path.write_text(f"version: 1\nn_points: {len(points)}\n{{\n{rows}}}\n")
+
+
+def write_folder(folder, dataset):
+    folder.mkdir(exist_ok=True)
+    for number, sample in enumerate(dataset):
+        cv2.imwrite(str(folder / f"{number:02}.png"), sample.image)
+        write_pts(folder / f"{number:02}.pts", sample.points)
+    return folder
+
+
+def distance(points, others):
+    return np.linalg.norm(points - others, axis=-1).mean()

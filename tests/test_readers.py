@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from synthetic import write_pts
+
+import lineament
+from lineament import DatasetError
+from lineament.formats.boxes import read_boxes, with_boxes
+from lineament.formats.pts import read_pts
+from lineament.formats.shape_file import read_shape_file
+
+PTS = "version: 1\nn_points: 2\n{\n1.5 2\n11 21.25\n}\n"
+SHAPE = 'shape a.shape\n# a comment\nDirectories gone;pictures\n\n0804 "one"\n{ 2 2\n0 0\n3.5 4\n}\n'
+BOXES = "image,x0,y0,x1,y1\none.png,1,2,30.5,40\n"
+point_lists = st.lists(st.tuples(st.floats(1, 1e5), st.floats(-1e5, 1e5)), min_size=1, max_size=20)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labels")
+    (folder / "pictures").mkdir()
+    Image.new("L", (100, 60)).save(folder / "pictures" / "One.PNG")
+    return folder
+
+
+def read(reader, folder, text):
+    (folder / "file").write_bytes(text.encode())
+    return reader(folder / "file")
+
+
+@given(point_lists)
+def test_pts_round_trip(folder, points):
+    write_pts(folder / "file", points)
+    assert_allclose(read_pts(folder / "file"), points, atol=1e-9)
+
+
+@given(point_lists)
+def test_shape_round_trip(folder, points):
+    rows = "".join(f"{x} {y}\n" for x, y in points)
+    (sample,) = read(read_shape_file, folder, f"shape\n0000 pictures\\one\n{{ {len(points)} 2\n{rows}}}")
+    assert_array_equal(sample.points, points)
+
+
+@pytest.mark.parametrize(("reader", "text"), [(read_pts, PTS), (read_shape_file, SHAPE), (read_boxes, BOXES)])
+@given(st.integers(0, 90), st.integers(0, 9), st.text('{}#",;\n\t\0 0123456789.-enai', max_size=9))
+def test_a_damaged_file_is_read_or_named(folder, reader, text, at, removed, added):
+    try:
+        result = read(reader, folder, text[:at] + added + text[at + removed :])
+    except DatasetError as error:
+        result = str(error)
+        assert str(folder / "file") in result
+    assert result is not None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PTS,
+        "\ufeff" + PTS.replace("\n", "\r\n\r\n"),
+        "My title\n" + PTS.upper().replace(" ", "\t"),
+        PTS.replace("1.5 2", "1,5;2").replace("11 21.25", "11,21.25"),
+    ],
+)
+def test_pts_as_people_save_it(folder, text):
+    assert read(read_pts, folder, text).tolist() == [[0.5, 1], [10, 20.25]]
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "cause"),
+    [
+        (read_pts, PTS.replace("n_points: 2", "n_points: 3"), "n_points is 3"),
+        (read_pts, PTS.replace("21.25", "x"), "line 5"),
+        (read_pts, PTS[:-3], "between"),
+        (read_shape_file, SHAPE.replace("one", "two"), "no image named 'two'"),
+        (read_shape_file, SHAPE.replace("{ 2", "{ 3"), "expected 3 rows"),
+        (read_shape_file, "", "starts with"),
+        (read_boxes, BOXES.replace("x1", "w"), "no header"),
+        (read_boxes, BOXES.replace("30.5", "0"), "line 2"),
+    ],
+)
+def test_faults_are_named(folder, reader, text, cause):
+    with pytest.raises(DatasetError, match=cause):
+        read(reader, folder, text)
+
+
+def test_shape_tags_missing_points_and_detector_records(folder):
+    (sample,) = read(read_shape_file, folder, SHAPE + "81000000 one\n{ 1 4\n1 2 3 4\n}\n")
+    assert_array_equal(sample.points, [[np.nan, np.nan], [3.5, 4]])
+    assert (sample.tags, sample.image.name) == ({"glasses", "bad_eye"}, "One.PNG")
+
+
+def test_stasm_3_shapes_are_centred_with_y_up(folder):
+    (sample,) = read(read_shape_file, folder, 'ss\nDirectories pictures\n"0002 one"\n{ 1 2\n-10 5\n}')
+    assert (sample.points.tolist(), sample.tags) == ([[40, 24]], {"glasses"})
+
+
+@pytest.mark.parametrize(
+    "text", [BOXES, 'Faces, 2026\n\n"Y0";"X0";Image;X1;Y1\n;;;;\n2;1;one.png;30,5;40\n', BOXES.replace(",", "\t")]
+)
+def test_boxes_as_spreadsheets_save_them(folder, text):
+    assert read(read_boxes, folder, text)["one.png"].tolist() == [[1, 2, 30.5, 40]]
+
+
+def test_each_sample_gets_the_box_that_covers_it(folder):
+    sample = lineament.Sample(folder / "pictures" / "One.PNG", [[2, 3], [29, 38]])
+    dataset = lineament.Dataset([sample], lineament.Scheme.numbered(2))
+    (folder / "boxes.csv").write_text(BOXES + "one.png,50,2,90,40\nother/one.png,2,3,29,38\n")
+    assert with_boxes(dataset, folder / "boxes.csv")[0].box == (1, 2, 30.5, 40)
+
+
+def test_a_scheme_is_recognised_by_its_shapes_and_not_by_their_count(tmp_path, face, caplog):
+    Image.new("L", (512, 512)).save(tmp_path / "a.png")
+    write_pts(tmp_path / "a.pts", face.points)
+    assert lineament.read_dataset(tmp_path).scheme.name == "ibug68"
+    assert "ibug68" in caplog.text
+    write_pts(tmp_path / "a.pts", np.roll(face.points, 2, axis=0))
+    assert lineament.read_dataset(tmp_path).scheme.name == "points68"
+    with pytest.raises(DatasetError, match=r"a\.png has 68 points"):
+        lineament.read_dataset(tmp_path, "stasm77")
+
+
+def test_a_split_keeps_each_subject_on_one_side():
+    samples = [lineament.Sample(f"{n}.png", np.eye(2), subject=str(n % 10)) for n in range(50)]
+    rest, aside = lineament.Dataset(samples, lineament.Scheme.numbered(2)).split(0.3)
+    assert (len(rest), len(aside)) == (35, 15)
+    assert not {s.subject for s in rest} & {s.subject for s in aside}
