@@ -5,11 +5,20 @@ from harness import side_by_side, table, tool
 import lineament
 from lineament.evaluation.evaluate import score
 
-FIVE_PINS = ("right_eye_outer", "left_eye_outer", "nose_tip", "right_mouth_corner", "left_mouth_corner")
+FIVE_PINS = (
+    "right_eye_outer",
+    "left_eye_outer",
+    "nose_tip",
+    "right_mouth_corner",
+    "left_mouth_corner",
+)
 
 
 def report(data):
-    faces, scheme = lineament.read_dataset(data / "bioid", "bioid20"), lineament.get_scheme("stasm77")
+    faces, scheme = (
+        lineament.read_dataset(data / "bioid", "bioid20"),
+        lineament.get_scheme("stasm77"),
+    )
     images = [sample.image for sample in faces]
     ours, stasm = tool("lineament", model="stasm77"), tool("stasm")
     thesis = tool("lineament", model="stasm77", detector="viola-jones")
@@ -21,7 +30,9 @@ def report(data):
             yield [label, figures["median"], figures["misses"], run.ms, ratio]
 
     header = ["Tool", "Median me17", "Misses", "ms", "Faster than Stasm"]
-    runs = side_by_side({"stasm77": ours, "stasm77, Viola-Jones": thesis, "Stasm 4.1": stasm}, "find", images)
+    runs = side_by_side(
+        {"stasm77": ours, "stasm77, Viola-Jones": thesis, "Stasm 4.1": stasm}, "find", images
+    )
     table(f"BioID, {len(faces)} faces, end to end:", header, rows(runs, "detector"))
 
     pins = [

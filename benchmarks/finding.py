@@ -39,7 +39,9 @@ def _report_speed(faces):
                     large.append(Path(folder, f"{number}.bmp"))
                     cv2.imwrite(str(large[-1]), cv2.resize(photo, (4000, 3000)))
         runs = side_by_side(TOOLS, "find", small, colour=True, rounds=5)
-        speed_table(f"Detect and landmark, on {len(small)} decoded 640×480 RGB photos of one face:", runs)
+        speed_table(
+            f"Detect and landmark, on {len(small)} decoded 640×480 RGB photos of one face:", runs
+        )
         ours, resize = (
             side_by_side({"": tool(name)}, task, large, colour=True, rounds=5)[""].ms
             for name, task in (("lineament", "find"), ("opencv", "resize"))
@@ -55,16 +57,26 @@ def _report_accuracy(data, sets):
     to_68, scheme = _mesh_map(wild_faces(data)), sets["full"].scheme
     tools = TOOLS | {"MediaPipe": tool("mediapipe", faces=4)}
     bioid, rows = lineament.read_dataset(data / "bioid", "bioid20"), []
-    for name, faces in (("common", sets["common"]), ("challenging", sets["challenging"]), ("BioID", bioid)):
+    for name, faces in (
+        ("common", sets["common"]),
+        ("challenging", sets["challenging"]),
+        ("BioID", bioid),
+    ):
         runs = side_by_side(tools, "find", [sample.image for sample in faces], colour=True)
         row = [name]
         for label, run in runs.items():
-            found = [list(map(to_68, shapes)) for shapes in run.found] if label == "MediaPipe" else run.found
+            found = (
+                [list(map(to_68, shapes)) for shapes in run.found]
+                if label == "MediaPipe"
+                else run.found
+            )
             figures = score(found, scheme, faces, None, "detector", run.seconds).summary
             # dlib's model was trained on 300-W's test faces too.
             median = "n/a" if label == "dlib" and name != "BioID" else f"{figures['median']:.2f}"
             row.append(f"{median} ({figures['misses'] / len(faces):.1%})")
-        boxed = lineament.evaluate(lineament.load(), faces).summary["median"] if name in sets else "n/a"
+        boxed = (
+            lineament.evaluate(lineament.load(), faces).summary["median"] if name in sets else "n/a"
+        )
         rows.append([*row, boxed])
     title = "Median error end to end (and misses): ec68 on 300-W, me17 on BioID:"
     table(title, ["Set", *tools, "Lineament from official boxes"], rows)
@@ -73,11 +85,15 @@ def _report_accuracy(data, sets):
 def _mesh_map(faces):
     """MediaPipe's mesh to 68 points: ridge regression on training faces, in an upright frame."""
     run = side_by_side({"": tool("mediapipe")}, "find", [s.image for s in faces], colour=True)[""]
-    pairs = [(on_object(found, s.points), s.points) for found, s in zip(run.found, faces, strict=True)]
+    pairs = [
+        (on_object(found, s.points), s.points) for found, s in zip(run.found, faces, strict=True)
+    ]
     pairs = [(mesh, points) for mesh, points in pairs if mesh is not None]
     reference = (pairs[0][0] - pairs[0][0].mean(axis=0)) / pairs[0][0].std(axis=0).mean()
     inputs, targets = (
-        np.array([transform(fit_similarity(pair[0], reference), pair[side]).ravel() for pair in pairs])
+        np.array(
+            [transform(fit_similarity(pair[0], reference), pair[side]).ravel() for pair in pairs]
+        )
         for side in (0, 1)
     )
     inputs = np.c_[inputs, np.full(len(inputs), 100)]
@@ -106,7 +122,11 @@ def _report_crowds(data):
         alarms = sum(map(len, run.found[len(scenes) :]))
         rows.append([label, f"{hits / wanted:.1%}", f"{hits / (hits + false):.1%}", alarms])
     title = f"{wanted} faces of at least `min_face` in {len(scenes)} WIDER FACE photos set aside:"
-    table(title, ["Tool", "Recall", "Precision", f"False faces in {len(empty)} face-free pictures"], rows)
+    table(
+        title,
+        ["Tool", "Recall", "Precision", f"False faces in {len(empty)} face-free pictures"],
+        rows,
+    )
 
 
 def tally(boxes, scene):

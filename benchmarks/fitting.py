@@ -80,7 +80,10 @@ def _report_uncertainty(model, faces, fits, errors, parts, data):
     truth, found = faces.shapes, np.array([fit.points for fit in fits])
     whitened = whiten(found - truth, np.array([fit.covariance for fit in fits]))
     inside = np.square(whitened).sum(axis=2) < CHI_SQUARE_90
-    rows = [[f"True points in the 90% ellipses, {n}", f"{inside[p].mean():.1%}"] for n, p in parts.items()]
+    rows = [
+        [f"True points in the 90% ellipses, {n}", f"{inside[p].mean():.1%}"]
+        for n, p in parts.items()
+    ]
 
     confidence, failed = np.array([fit.confidence for fit in fits]), errors.mean(axis=1) > 8
     rng, blanks = np.random.default_rng(0), []
@@ -98,12 +101,23 @@ def _report_uncertainty(model, faces, fits, errors, parts, data):
         model.fit(sample.image, sample.box, pins={i: sample.points[i] for i in worst[:5]}).points
         for sample, worst in zip(faces, order, strict=True)
     ]
-    before, after = (np.take_along_axis(e, order[:, 5:], 1).mean() for e in (errors, _errors(pinned, faces)))
-    rows.append(["Error of the other 63 with the five worst points pinned", f"{after / before - 1:+.1%}"])
+    before, after = (
+        np.take_along_axis(e, order[:, 5:], 1).mean() for e in (errors, _errors(pinned, faces))
+    )
+    rows.append(
+        ["Error of the other 63 with the five worst points pinned", f"{after / before - 1:+.1%}"]
+    )
 
     lids = ([37, 38, 43, 44], [41, 40, 47, 46])
     for name, (upper, lower) in {"eye": lids, "mouth": ([61, 62, 63], [67, 66, 65])}.items():
         width = np.linalg.norm(truth[:, 36] - truth[:, 45], axis=1)
-        gaps = [np.linalg.norm(s[:, upper] - s[:, lower], axis=2).mean(axis=1) / width for s in (found, truth)]
-        rows.append([f"Correlation of predicted with labelled {name} opening", np.corrcoef(gaps)[0, 1]])
-    table("Uncertainty, pins and expression, on 300-W from the official boxes:", ["Figure", ""], rows)
+        gaps = [
+            np.linalg.norm(s[:, upper] - s[:, lower], axis=2).mean(axis=1) / width
+            for s in (found, truth)
+        ]
+        rows.append(
+            [f"Correlation of predicted with labelled {name} opening", np.corrcoef(gaps)[0, 1]]
+        )
+    table(
+        "Uncertainty, pins and expression, on 300-W from the official boxes:", ["Figure", ""], rows
+    )

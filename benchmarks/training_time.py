@@ -17,9 +17,21 @@ def report(data):
     faces, rows = test_sets(data)["full"], []
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "model.lineament")
-        train = ["-m", "lineament", "train", data / "300w" / "train", "--scheme", "ibug68", "--method"]
-        commands = {"`stasm77`'s recipe": [Path(__file__).parents[1] / "recipes" / "stasm77.py", data]}
-        commands |= {f"`--method {m}` on 300-W": [*train, m] for m in ("regression", "hat", "network")}
+        train = [
+            "-m",
+            "lineament",
+            "train",
+            data / "300w" / "train",
+            "--scheme",
+            "ibug68",
+            "--method",
+        ]
+        commands = {
+            "`stasm77`'s recipe": [Path(__file__).parents[1] / "recipes" / "stasm77.py", data]
+        }
+        commands |= {
+            f"`--method {m}` on 300-W": [*train, m] for m in ("regression", "hat", "network")
+        }
         for label, arguments in commands.items():
             began = time.perf_counter()
             with subprocess.Popen([sys.executable, *arguments, "-o", output]) as process:
@@ -27,7 +39,11 @@ def report(data):
             if status:
                 sys.exit(f"{label} failed")
             seconds, model = time.perf_counter() - began, lineament.load(output)
-            error = lineament.evaluate(model, faces).summary["mean"] if model.scheme == faces.scheme else ""
+            error = (
+                lineament.evaluate(model, faces).summary["mean"]
+                if model.scheme == faces.scheme
+                else ""
+            )
             rows.append([label, round(seconds), usage.ru_maxrss / 1e6, error])
     header = ["Job", "Seconds", "Peak GB", "Mean ec68, 300-W full, official boxes"]
     table(f"On {os.cpu_count()} cores:", header, rows)

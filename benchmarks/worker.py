@@ -8,13 +8,9 @@ import os
 import sys
 import time
 
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
 import cv2
 import numpy as np
 from environments import DLIB_MODEL
-
-cv2.setNumThreads(1)
 
 
 def lineament_tasks(model="face68", **options):
@@ -78,6 +74,8 @@ def mediapipe_tasks(faces=1, full_range=False):
 def stasm_tasks():
     import stasm
 
+    stasm.init()
+
     def pinned(image, pins):
         shape = np.zeros((77, 2), np.float32)
         shape[list(map(int, pins))] = list(pins.values())
@@ -86,7 +84,10 @@ def stasm_tasks():
     def shapes(shape):
         return [shape] if len(shape) else []
 
-    return {"find": (lambda image, _: stasm.search_single(image), shapes), "pinned": (pinned, shapes)}
+    return {
+        "find": (lambda image, _: stasm.search_single(image), shapes),
+        "pinned": (pinned, shapes),
+    }
 
 
 def opencv_tasks():
@@ -98,7 +99,9 @@ def opencv_tasks():
 
 def answer(tasks, task, images, inputs, colour):
     run, convert = tasks[task]
-    decoded = [cv2.imread(path, cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE) for path in images]
+    decoded = [
+        cv2.imread(path, cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE) for path in images
+    ]
     decoded = [cv2.cvtColor(image, cv2.COLOR_BGR2RGB) for image in decoded] if colour else decoded
     run(decoded[0], inputs[0])
     results, seconds = [], []
@@ -110,6 +113,8 @@ def answer(tasks, task, images, inputs, colour):
 
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    cv2.setNumThreads(1)
     # Some peers print, so answers get a stream of their own.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

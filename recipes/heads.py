@@ -13,11 +13,14 @@ from data import arguments, camera_of, muct_people
 import lineament
 from lineament.formats.files import write_atomically
 from lineament.geometry import bounding_box, generalised_procrustes, size_of
-from lineament.schemes.heads import HEADS_FILE, best_rotation, steady_points
+from lineament.schemes.heads import HEADS_FILE, best_rotation
 
 
 def head_from(shapes, cameras, scheme):
-    steady = steady_points(scheme)
+    # The outline slides over the skin as the head turns, so it cannot say where the cameras are.
+    steady = ~np.isin(
+        np.arange(len(scheme)), scheme.groups["jaw"] + scheme.groups.get("forehead", ())
+    )
     views = [
         generalised_procrustes(shapes[cameras == camera], 1.0 * steady)[0] for camera in "abcde"
     ]

@@ -41,7 +41,9 @@ def test_overlays_of_images_with_one_name_stay_apart(run, tmp_path, portrait, fa
     assert run("find photo.jpg more --draw out -o faces.jsonl -m stasm77") == (0, "", "")
     assert len((tmp_path / "faces.jsonl").read_text().splitlines()) == 2
     first, _ = (tmp_path / "out").iterdir()
-    changed = np.argwhere(np.abs(lineament.read_image(first) - portrait.astype(int)).max(axis=2) > 80)
+    changed = np.argwhere(
+        np.abs(lineament.read_image(first) - portrait.astype(int)).max(axis=2) > 80
+    )
     assert distance(changed.mean(axis=0)[::-1], face["nose_tip"]) < 15
 
 
@@ -65,7 +67,9 @@ def test_bad_input_gets_one_line(run, tmp_path, portrait_path, line, cause):
 def test_train_then_evaluate_then_info(run, tmp_path):
     write_folder(tmp_path / "train", leaves(12, seed=0))
     write_folder(tmp_path / "test", leaves(2, seed=1))
-    (tmp_path / "boxes.csv").write_text("image,x0,y0,x1,y1\n00.png,50,40,130,130\n01.png,50,40,130,130\n")
+    (tmp_path / "boxes.csv").write_text(
+        "image,x0,y0,x1,y1\n00.png,50,40,130,130\n01.png,50,40,130,130\n"
+    )
     assert "over the input" in run("train train -o train/00.pts")[2]
     assert run("train train -o leaf.lineament")[0] == 0
     summary = json.loads(run("evaluate test -m leaf.lineament --boxes boxes.csv --json")[1])

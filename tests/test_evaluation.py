@@ -15,7 +15,9 @@ def test_errors_are_shares_of_the_measures_length(face, portrait):
         "size": np.ptp(face.points, axis=0).mean(),
     }
     for measure, length in lengths.items():
-        result = score([[face.points + np.array([3, 4])]], face.scheme, dataset, measure, "boxes", [0])
+        result = score(
+            [[face.points + np.array([3, 4])]], face.scheme, dataset, measure, "boxes", [0]
+        )
         assert result.summary["mean"] == pytest.approx(500 / length)
 
 

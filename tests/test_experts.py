@@ -19,7 +19,9 @@ def hinge(values):
 
 def examples(function, seed, noise=0.05):
     inputs = RNG(seed).uniform(0, 1, (3000, 6))
-    return Examples(inputs, function(inputs.T) + RNG(seed + 9).normal(0, noise, 3000), np.ones(3000))
+    return Examples(
+        inputs, function(inputs.T) + RNG(seed + 9).normal(0, noise, 3000), np.ones(3000)
+    )
 
 
 def test_mars_recovers_known_hinges_and_no_others():
@@ -41,7 +43,10 @@ def test_mars_needs_interactions_for_a_product():
 
     fresh = examples(truth, 2, noise=0)
     additive, interacting = (
-        np.std(fit_mars(examples(truth, 0), degree=degree, knots=30).predict(fresh.inputs) - fresh.targets)
+        np.std(
+            fit_mars(examples(truth, 0), degree=degree, knots=30).predict(fresh.inputs)
+            - fresh.targets
+        )
         for degree in (1, 2)
     )
     assert interacting < 0.02 < 0.2 < additive
@@ -53,28 +58,44 @@ def test_mars_on_constant_inputs_is_the_weighted_mean():
 
 
 def test_mahalanobis_scores():
-    mean, factors, rows = RNG(0).normal(size=(2, 5)), RNG(1).normal(size=(2, 5, 5)), RNG(2).normal(size=(2, 11, 5))
+    mean, factors, rows = (
+        RNG(0).normal(size=(2, 5)),
+        RNG(1).normal(size=(2, 5, 5)),
+        RNG(2).normal(size=(2, 11, 5)),
+    )
     precision, apart = factors @ factors.swapaxes(1, 2), rows - mean[:, None]
     expected = -np.einsum("mkd,mde,mke->mk", apart, precision, apart) / 5
-    assert_allclose(MahalanobisMatcher(mean, precision).score(rows.astype("f")), expected, rtol=1e-4)
+    assert_allclose(
+        MahalanobisMatcher(mean, precision).score(rows.astype("f")), expected, rtol=1e-4
+    )
 
 
 def test_the_best_position_falls_between_candidates():
     y, x = (np.indices((5, 5)) - 2) * 2.0
     scores = -((x - 1.3) ** 2 + (y + 2.6) ** 2).astype("f")[None]
     centres = np.array([[10.0, 20.0]])
-    maps = ScoreMaps([(np.array([0]), scores, Lattice(centres, np.array([[2.0, 0]]), 5, 5))], 0.0, (0, 0))
+    maps = ScoreMaps(
+        [(np.array([0]), scores, Lattice(centres, np.array([[2.0, 0]]), 5, 5))], 0.0, (0, 0)
+    )
     assert_allclose(maps.observe(centres).points, [[11.3, 17.4]], atol=1e-5)
 
 
 def frame_of(count):
     pixels = RNG(0).uniform(0, 255, (50, 60)).astype("f")
-    return Frame(pixels, RNG(1).uniform(12, 36, (count, 2)), RNG(2).normal(size=(count, 2)), np.eye(2, 3))
+    return Frame(
+        pixels, RNG(1).uniform(12, 36, (count, 2)), RNG(2).normal(size=(count, 2)), np.eye(2, 3)
+    )
 
 
 def test_the_int8_network_is_its_float_formula():
     rng, count, units, width = RNG(3), 5, 8, 16
-    shapes = [(count, units, 128), (1, width, 66), (1, width, width), (1, 26, width), (count, 5, units)]
+    shapes = [
+        (count, units, 128),
+        (1, width, 66),
+        (1, width, width),
+        (1, 26, width),
+        (count, 5, units),
+    ]
     layers = [(rng.normal(0, 0.2, shape), rng.normal(0, 0.2, shape[:2])) for shape in shapes]
     frame, memory = frame_of(count), rng.random(width).astype("f")
 
@@ -93,7 +114,9 @@ def test_the_int8_network_is_its_float_formula():
     spreads = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
     assert_allclose(answer.estimate.points, frame.points + outputs[:, :2], atol=0.03)
     assert_allclose(np.log(spreads), outputs[:, 2:4], atol=0.03)
-    assert_allclose(covariance[:, 0, 1] / spreads.prod(axis=1), np.sin(np.arctan(outputs[:, 4])), atol=0.03)
+    assert_allclose(
+        covariance[:, 0, 1] / spreads.prod(axis=1), np.sin(np.arctan(outputs[:, 4])), atol=0.03
+    )
     assert_allclose([*answer.memory, answer.evidence[0]], [*summary[0], shared[-1]], atol=0.03)
 
 
@@ -106,7 +129,13 @@ def test_a_trained_stage_exports_what_pytorch_computes():
     network, frame = StageNetwork(5, 30, 8, 16, 0.1).eval(), frame_of(5)
     for parameter in network.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    inputs = (describe_blocks(frame.pixels, frame.points) * DESCRIPTOR_LEVELS, frame.deviation, np.ones(16))
-    outputs = network(*(torch.tensor(array[None]).float() for array in inputs))[0][0].detach().numpy()
+    inputs = (
+        describe_blocks(frame.pixels, frame.points) * DESCRIPTOR_LEVELS,
+        frame.deviation,
+        np.ones(16),
+    )
+    outputs = (
+        network(*(torch.tensor(array[None]).float() for array in inputs))[0][0].detach().numpy()
+    )
     points = network.expert().respond(frame, np.ones(16, "f")).estimate.points
     assert_allclose(points - frame.points, outputs[:, :2], atol=0.02)

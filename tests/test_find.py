@@ -34,7 +34,9 @@ def test_faces_come_largest_first_and_can_be_limited(portrait):
         group[:side, x : x + side] = cv2.resize(head, (side, side), interpolation=cv2.INTER_AREA)
 
     def columns(**options):
-        return [int(np.searchsorted([270, 800], f.box[0])) for f in lineament.find(group, **options)]
+        return [
+            int(np.searchsorted([270, 800], f.box[0])) for f in lineament.find(group, **options)
+        ]
 
     assert columns(min_face=0.03) == [1, 0, 2]
     assert columns(min_face=0.03, max_faces=2) == columns(min_face=0.07) == [1, 0]
@@ -45,7 +47,9 @@ def test_no_face_is_an_empty_list(model, portrait):
     assert model.find(portrait[260:, :]) == model.find(np.zeros((480, 640), np.uint8)) == []
 
 
-@pytest.mark.parametrize(("window", "zoom"), [((180, 82, 272, 180), 6), ((200, 0, 512, 512), 1), ((0, 0, 512, 512), 7)])
+@pytest.mark.parametrize(
+    ("window", "zoom"), [((180, 82, 272, 180), 6), ((200, 0, 512, 512), 1), ((0, 0, 512, 512), 7)]
+)
 def test_a_face_that_fills_the_frame_or_leaves_it_or_is_huge(portrait, face, window, zoom):
     x0, y0, x1, y1 = window
     (found,) = lineament.find(cv2.resize(portrait[y0:y1, x0:x1], None, fx=zoom, fy=zoom))
@@ -69,7 +73,9 @@ def test_an_overturned_face_is_right_or_absent(portrait, face, degrees):
 
 
 def test_mirroring_negates_yaw_and_roll(portrait, face):
-    assert_allclose(lineament.find(portrait[:, ::-1])[0].pose, np.multiply(face.pose, (-1, 1, -1)), atol=2)
+    assert_allclose(
+        lineament.find(portrait[:, ::-1])[0].pose, np.multiply(face.pose, (-1, 1, -1)), atol=2
+    )
 
 
 @pytest.mark.parametrize("name", ["ibug68", "stasm77", "bioid20"])
@@ -106,7 +112,13 @@ def test_any_function_can_be_the_detector(portrait_path, face):
 
 
 @pytest.mark.parametrize(
-    "options", [{"min_face": 40}, {"max_faces": 0}, {"detector": "psychic"}, {"detector": lambda image: [1, 2, 3, 4]}]
+    "options",
+    [
+        {"min_face": 40},
+        {"max_faces": 0},
+        {"detector": "psychic"},
+        {"detector": lambda image: [1, 2, 3, 4]},
+    ],
 )
 def test_bad_options_are_named(portrait, options):
     with pytest.raises(LineamentError, match=next(iter(options))):

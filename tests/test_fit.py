@@ -13,7 +13,11 @@ from lineament import LineamentError
 
 BOX = (180, 85, 272, 178)
 # Model-labelled, and checked on an overlay.
-PLACES = {"right_eye_outer": (195, 101), "left_eye_outer": (256, 104), "left_mouth_corner": (245, 142)}
+PLACES = {
+    "right_eye_outer": (195, 101),
+    "left_eye_outer": (256, 104),
+    "left_mouth_corner": (245, 142),
+}
 
 
 def test_the_points_lie_on_the_portrait(model, portrait):
@@ -33,7 +37,10 @@ def test_a_start_may_lack_points(model, portrait):
 
 @pytest.mark.parametrize("effort", [1, 3])
 def test_pins_come_back_exactly_and_suffice_as_a_start(model, portrait, effort):
-    pins = {"right_eye_outer": (195.123456789, 101.1), model.scheme.index("left_eye_outer"): (256.3, 104.2)}
+    pins = {
+        "right_eye_outer": (195.123456789, 101.1),
+        model.scheme.index("left_eye_outer"): (256.3, 104.2),
+    }
     fit = model.fit(portrait, pins=pins, effort=effort)
     for key, place in pins.items():
         assert tuple(fit[key]) == place
@@ -50,12 +57,17 @@ def test_a_pin_pulls_its_neighbours_and_makes_them_surer(model, portrait):
 
 
 def test_confidence_is_low_off_the_face(model, portrait):
-    for image, box in ((portrait, (20, 300, 120, 400)), (np.zeros((200, 200), np.uint8), (50, 50, 150, 150))):
+    for image, box in (
+        (portrait, (20, 300, 120, 400)),
+        (np.zeros((200, 200), np.uint8), (50, 50, 150, 150)),
+    ):
         assert model.fit(image, box).confidence < 0.3
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 300), (300, 1), (2, 2, 3), (40, 30, 4)])
-@pytest.mark.parametrize("box", [(0, 0, 1, 1), (-500, -500, -400, -300), (-1e6, -1e6, 1e6, 1e6), (0, 0, 1e-9, 1e-9)])
+@pytest.mark.parametrize(
+    "box", [(0, 0, 1, 1), (-500, -500, -400, -300), (-1e6, -1e6, 1e6, 1e6), (0, 0, 1e-9, 1e-9)]
+)
 def test_odd_images_and_boxes_give_finite_points(model, shape, box):
     image = np.random.default_rng(0).integers(255, size=shape, dtype=np.uint8)
     fit = model.fit(image, box, effort=2)
@@ -104,7 +116,9 @@ def test_threads_and_pickles_give_the_same_points(model, portrait):
     alone = [model.find(image)[0].points for image in images]
     copy = pickle.loads(pickle.dumps(model))
     with ThreadPoolExecutor(4) as pool:
-        assert_array_equal(list(pool.map(lambda image: copy.find(image)[0].points, images * 3)), alone * 3)
+        assert_array_equal(
+            list(pool.map(lambda image: copy.find(image)[0].points, images * 3)), alone * 3
+        )
 
 
 def test_other_schemes_share_named_points(face):

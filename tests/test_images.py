@@ -9,7 +9,13 @@ from lineament.formats.images import image_size
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(None, "No such file"), (b"", "it is empty"), (b"hello", "known image format"), ("cut", "truncated")]
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "it is empty"),
+        (b"hello", "known image format"),
+        ("cut", "truncated"),
+    ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, portrait_path, content, cause):
     path = tmp_path / "photo.jpg"

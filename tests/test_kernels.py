@@ -1,7 +1,6 @@
 """The rules that keep compiled kernels safe."""
 
 import importlib
-import os
 import pkgutil
 
 import numba
@@ -20,7 +19,9 @@ def test_kernels_call_only_into_files_that_the_cache_watches():
             names = vars(importlib.import_module(found.name))
         except ModuleNotFoundError:  # An extra is not installed.
             continue
-        kernels = {name: value.py_func for name, value in names.items() if hasattr(value, "py_func")}
+        kernels = {
+            name: value.py_func for name, value in names.items() if hasattr(value, "py_func")
+        }
         for caller in (kernel for kernel in kernels.values() if kernel.__module__ == found.name):
             callees = [kernels[name] for name in caller.__code__.co_names if name in kernels]
             calls |= {callee.__module__ for callee in callees} - {found.name}
@@ -34,8 +35,6 @@ def test_vector_loads_are_covered_by_bounds_checks(offset):
     def total(array, offset):
         return simd.total(simd.load(array, offset))
 
-    if os.environ.get("NUMBA_BOUNDSCHECK") == "0":
-        pytest.skip("bounds checks are forced off")
     assert total(np.ones(16, np.float32), 8) == 8
     with pytest.raises(IndexError):
         total(np.ones(16, np.float32), offset)

@@ -13,7 +13,9 @@ from lineament.formats.pts import read_pts
 from lineament.formats.shape_file import read_shape_file
 
 PTS = "version: 1\nn_points: 2\n{\n1.5 2\n11 21.25\n}\n"
-SHAPE = 'shape a.shape\n# a comment\nDirectories gone;pictures\n\n0804 "one"\n{ 2 2\n0 0\n3.5 4\n}\n'
+SHAPE = (
+    'shape a.shape\n# a comment\nDirectories gone;pictures\n\n0804 "one"\n{ 2 2\n0 0\n3.5 4\n}\n'
+)
 BOXES = "image,x0,y0,x1,y1\none.png,1,2,30.5,40\n"
 point_lists = st.lists(st.tuples(st.floats(1, 1e5), st.floats(-1e5, 1e5)), min_size=1, max_size=20)
 
@@ -40,11 +42,15 @@ def test_pts_round_trip(folder, points):
 @given(point_lists)
 def test_shape_round_trip(folder, points):
     rows = "".join(f"{x} {y}\n" for x, y in points)
-    (sample,) = read(read_shape_file, folder, f"shape\n0000 pictures\\one\n{{ {len(points)} 2\n{rows}}}")
+    (sample,) = read(
+        read_shape_file, folder, f"shape\n0000 pictures\\one\n{{ {len(points)} 2\n{rows}}}"
+    )
     assert_array_equal(sample.points, points)
 
 
-@pytest.mark.parametrize(("reader", "text"), [(read_pts, PTS), (read_shape_file, SHAPE), (read_boxes, BOXES)])
+@pytest.mark.parametrize(
+    ("reader", "text"), [(read_pts, PTS), (read_shape_file, SHAPE), (read_boxes, BOXES)]
+)
 @given(st.integers(0, 90), st.integers(0, 9), st.text('{}#",;\n\t\0 0123456789.-enai', max_size=9))
 def test_a_damaged_file_is_read_or_named(folder, reader, text, at, removed, added):
     try:
@@ -93,12 +99,19 @@ def test_shape_tags_missing_points_and_detector_records(folder):
 
 
 def test_stasm_3_shapes_are_centred_with_y_up(folder):
-    (sample,) = read(read_shape_file, folder, 'ss\nDirectories pictures\n"0002 one"\n{ 1 2\n-10 5\n}')
+    (sample,) = read(
+        read_shape_file, folder, 'ss\nDirectories pictures\n"0002 one"\n{ 1 2\n-10 5\n}'
+    )
     assert (sample.points.tolist(), sample.tags) == ([[40, 24]], {"glasses"})
 
 
 @pytest.mark.parametrize(
-    "text", [BOXES, 'Faces, 2026\n\n"Y0";"X0";Image;X1;Y1\n;;;;\n2;1;one.png;30,5;40\n', BOXES.replace(",", "\t")]
+    "text",
+    [
+        BOXES,
+        'Faces, 2026\n\n"Y0";"X0";Image;X1;Y1\n;;;;\n2;1;one.png;30,5;40\n',
+        BOXES.replace(",", "\t"),
+    ],
 )
 def test_boxes_as_spreadsheets_save_them(folder, text):
     assert read(read_boxes, folder, text)["one.png"].tolist() == [[1, 2, 30.5, 40]]

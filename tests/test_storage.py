@@ -19,7 +19,9 @@ def rewritten(data, edit):
     manifest = json.loads(arrays["lineament"].tobytes())
     edit(manifest)
     arrays["lineament"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
-    return safetensors.numpy.save(arrays | {"crc32": np.array([storage._checksum(arrays)], np.uint32)})
+    return safetensors.numpy.save(
+        arrays | {"crc32": np.array([storage._checksum(arrays)], np.uint32)}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +55,16 @@ def test_a_damaged_model_is_named_with_its_cause(saved, tmp_path, damage, cause)
         lineament.load(tmp_path / "bad.lineament")
 
 
-references = st.builds(lambda n: {"array": str(n)}, st.integers(0, 60)) | st.builds(lambda n: {"part": n}, st.integers(0, 30))
+references = st.builds(lambda n: {"array": str(n)}, st.integers(0, 60)) | st.builds(
+    lambda n: {"part": n}, st.integers(0, 30)
+)
 
 
-@given(st.integers(0, 999), st.integers(0, 99), references | st.sampled_from([-1, 0, 10**9, 0.5, None, "x", []]))
+@given(
+    st.integers(0, 999),
+    st.integers(0, 99),
+    references | st.sampled_from([-1, 0, 10**9, 0.5, None, "x", []]),
+)
 def test_a_crafted_model_is_refused_or_harmless(saved, portrait, part, field, value):
     def edit(manifest):
         fields = manifest["parts"][part % len(manifest["parts"])]["fields"]

@@ -34,7 +34,7 @@ class Calibration:
         require((self.point_scales > 0).all(), "a calibration's scales must be positive")
 
     def judge(self, evidence: tuple[float, ...], covariance: Array) -> tuple[float, float]:
-        """The log odds that the object is there, and the confidence. Scales `covariance` in place."""
+        """The log odds that the object is there, and the confidence. Rescales `covariance`."""
         return _judge(np.array(evidence), covariance, self.weights, self.bounds, self.point_scales)
 
 

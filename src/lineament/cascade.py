@@ -34,7 +34,7 @@ class Cascade:
         evidence = EVIDENCE_PER_STAGE * len(self.stages)
         require(self.calibration.bounds.shape[1] == evidence, "a calibration is for other stages")
 
-    def run(self, image: Array, start: Array, pins: Array | None) -> Outcome:
+    def run(self, image: Array, start: Array, pins: Array | None = None) -> Outcome:
         state = search(self.stages, image, start, pins)
         presence, confidence = self.calibration.judge(state.evidence, state.covariance)
         return Outcome(state.points, state.covariance, confidence, presence)

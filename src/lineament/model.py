@@ -16,8 +16,9 @@ from lineament.cascade import Cascade, Outcome
 from lineament.checks import Pins, checked_box, checked_pins, checked_start, require_extent
 from lineament.detection.choice import DetectorChoice, detect_in_any_rotation, get_detector
 from lineament.detection.detections import Starts
-from lineament.detection.screening import distinct, is_face, largest_first
+from lineament.detection.screening import distinct, examine, largest_first
 from lineament.errors import LineamentError, ModelError
+from lineament.features.frames import to_grey
 from lineament.fit import Fit
 from lineament.formats.files import write_atomically
 from lineament.formats.images import ImageSource, as_pixels
@@ -45,8 +46,6 @@ class Model:
     card: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require(isinstance(self.scheme, Scheme), "a model needs a scheme")
-        require(isinstance(self.card, Mapping), "a model's card must be a table")
         require(len(self.cascade.mean) == len(self.scheme), "a model's scheme has other points")
         freeze(self, "placement", np.float64, len(self.scheme), 2)
 
@@ -93,6 +92,8 @@ class Model:
         if detector is None and not self.scheme.is_face:
             return [self.fit(pixels, effort=effort)]
         chosen, smallest = get_detector(detector or "network"), min_face * max(pixels.shape[:2])
+        if not callable(detector):
+            pixels = to_grey(pixels)
         detections = (
             detect_in_any_rotation(chosen, pixels, smallest)
             if any_rotation
@@ -100,8 +101,9 @@ class Model:
         )
         found: list[Outcome] = []
         for detection in largest_first(detections):
-            outcome = self.cascade.run(pixels, self._starts.on(detection), None)
-            if is_face(detection, outcome):
+            if outcome := examine(
+                detection, lambda d: self.cascade.run(pixels, self._starts.on(d))
+            ):
                 found = distinct(found, outcome)
             if len(found) == max_faces and not any_rotation:
                 break
@@ -130,7 +132,7 @@ class Model:
                 mirrored image. Time grows in step with it.
         """
         pixels = as_pixels(image)
-        pinned = None if pins is None or pins == {} else checked_pins(pins, self.scheme)
+        pinned = None if pins is None or len(pins) == 0 else checked_pins(pins, self.scheme)
         if start is not None:
             if box is not None:
                 raise LineamentError("give a box or a start shape, not both")
@@ -165,7 +167,8 @@ def load(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
         return _bundled(model.lower())
     if not Path(model).exists():
         raise ModelError(
-            f"there is no model file {os.fspath(model)}; the bundled models are {', '.join(BUNDLED_MODELS)}"
+            f"there is no model file {os.fspath(model)}; "
+            f"the bundled models are {', '.join(BUNDLED_MODELS)}"
         )
     loaded = storage.read_parts(Path(model), _KINDS)
     if not isinstance(loaded, Model):

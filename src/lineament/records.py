@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, overload
 
@@ -102,10 +103,7 @@ class Dataset:
             raise DatasetError(f"{self.name}: cannot set samples aside from a single subject")
         count = min(max(round(share * len(names)), 1), len(names) - 1)
         aside = np.random.default_rng(seed).permutation(len(names))[owner_of] < count
-        return (
-            self.with_samples(self.samples[index] for index in np.flatnonzero(~aside)),
-            self.with_samples(self.samples[index] for index in np.flatnonzero(aside)),
-        )
+        return self.with_samples(compress(self, ~aside)), self.with_samples(compress(self, aside))
 
 
 class Scene(NamedTuple):

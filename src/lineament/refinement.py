@@ -1,5 +1,6 @@
 """Spending more time for a better fit, by averaging several searches."""
 
+import cv2
 import numpy as np
 
 from lineament.arrays import Array
@@ -52,6 +53,6 @@ def run_mirrored(
     """Search the image's mirror, with the start, pins and result all in the image's own terms."""
     width = image.shape[1]
     pins = None if pins is None else scheme.mirrored(pins, width)
-    outcome = cascade.run(image[:, ::-1], scheme.mirrored(start, width), pins)
+    outcome = cascade.run(cv2.flip(image, 1), scheme.mirrored(start, width), pins)
     covariance = outcome.covariance[scheme.mirror_order] * [[1, -1], [-1, 1]]
     return outcome._replace(points=scheme.mirrored(outcome.points, width), covariance=covariance)

@@ -13,7 +13,7 @@ from lineament.features.frames import Frame, Framing, Region
 from lineament.jit import kernel
 from lineament.shape.estimate import Constraint, with_pins
 
-EVIDENCE_PER_STAGE = 4
+EVIDENCE_PER_STAGE = 5
 
 
 class State(NamedTuple):
@@ -21,8 +21,8 @@ class State(NamedTuple):
 
     Attributes:
         pins: (n, 2), NaN where a point is free.
-        evidence: For each stage so far: the expert's two numbers, then the logs of how far the
-            points moved and of how far the constraints overruled the expert.
+        evidence: For each stage so far: the expert's two numbers; the logs of how far the points
+            moved and of how far the constraints overruled the expert; and how odd the shape was.
     """
 
     points: Array
@@ -46,7 +46,10 @@ class Stage:
     updates: tuple[Constraint, ...] = ()
 
     def __post_init__(self) -> None:
-        counts = {part.point_count for part in (self.expert, *self.constraints, *self.updates)}
+        counts = {
+            self.expert.point_count,
+            *(c.point_count for c in (*self.constraints, *self.updates)),
+        }
         require(counts == {self.point_count}, "a stage's parts differ in their number of points")
         require(self.framing.margin >= self.expert.margin, "a frame is too small for its expert")
         require_count("a stage's rounds", self.rounds, 1, 100)
@@ -69,12 +72,17 @@ class Stage:
             points = estimate.points
         for update in self.updates:
             estimate = update.apply(estimate, pins)
-        points, covariance, moved, overruled = _leave_frame(
-            frame.to_image, estimate.points, estimate.covariance, frame.points, observed.points
+        points, covariance, signs = _leave_frame(
+            frame.to_image,
+            estimate.points,
+            estimate.covariance,
+            frame.points,
+            observed.points,
+            frame.deviation,
         )
         if state.pins is not None:
             points = with_pins(points, state.pins)
-        evidence = (*state.evidence, *response.evidence, moved, overruled)
+        evidence = (*state.evidence, *response.evidence, *signs)
         return State(points, state.pins, covariance, response.memory, evidence)
 
 
@@ -88,11 +96,16 @@ def search(stages: Sequence[Stage], image: Array, start: Array, pins: Array | No
 
 @kernel
 def _leave_frame(
-    to_image: Array, points: Array, covariance: Array, before: Array, observed: Array
-) -> tuple[Array, Array, float, float]:
+    to_image: Array,
+    points: Array,
+    covariance: Array,
+    before: Array,
+    observed: Array,
+    deviation: Array,
+) -> tuple[Array, Array, tuple[float, float, float]]:
     count, a, b = len(points), to_image[0, 0], to_image[1, 0]
     placed, turned = np.empty((count, 2)), np.empty((count, 2, 2))
-    moved = overruled = 0.0
+    moved = overruled = oddness = 0.0
     for i in range(count):
         x, y = points[i, 0], points[i, 1]
         placed[i, 0], placed[i, 1] = a * x - b * y + to_image[0, 2], b * x + a * y + to_image[1, 2]
@@ -102,4 +115,10 @@ def _leave_frame(
         turned[i, 0, 1] = turned[i, 1, 0] = a * b * (xx - yy) + (a * a - b * b) * xy
         moved += math.sqrt((x - before[i, 0]) ** 2 + (y - before[i, 1]) ** 2)
         overruled += math.sqrt((x - observed[i, 0]) ** 2 + (y - observed[i, 1]) ** 2)
-    return placed, turned, math.log(moved / count + 0.05), math.log(overruled / count + 0.05)
+        oddness += deviation[i, 0] ** 2 + deviation[i, 1] ** 2
+    signs = (
+        math.log(moved / count + 0.05),
+        math.log(overruled / count + 0.05),
+        math.sqrt(oddness / count),
+    )
+    return placed, turned, signs

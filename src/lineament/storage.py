@@ -6,6 +6,9 @@ of those checks its own fields.
 
 import dataclasses
 import json
+import math
+import types
+import typing
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -84,9 +87,8 @@ def unpack(data: bytes, kinds: Kinds, name: str) -> object:
             p["kind"] in kinds for p in manifest["parts"]
         ):
             for part in manifest["parts"]:
-                parts.append(
-                    kinds[part["kind"]](**{k: decode(v) for k, v in part["fields"].items()})
-                )
+                fields = {field: decode(value) for field, value in part["fields"].items()}
+                parts.append(_build(kinds[part["kind"]], fields))
             return parts[-1]
     except (
         ValueError,
@@ -107,6 +109,30 @@ def read_parts(path: Path, kinds: Kinds) -> object:
         return unpack(path.read_bytes(), kinds, str(path))
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _build(kind: type, fields: dict[str, object]) -> object:
+    for name, value in fields.items():
+        if not _is_instance(value, kind.__annotations__[name]):
+            raise TypeError(f"{kind.__name__}.{name} is of the wrong type")
+    return kind(**fields)
+
+
+def _is_instance(value: Any, hint: Any) -> bool:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint == Array:
+        return isinstance(value, np.ndarray)
+    if origin in (typing.Union, types.UnionType):
+        return any(_is_instance(value, choice) for choice in arguments)
+    if origin is tuple:
+        return isinstance(value, tuple) and all(_is_instance(item, arguments[0]) for item in value)
+    if origin is Mapping:
+        return isinstance(value, dict) and all(
+            _is_instance(v, arguments[1]) for v in value.values()
+        )
+    if hint is float:
+        return isinstance(value, int | float) and math.isfinite(value)
+    return hint is Any or isinstance(value, hint)
 
 
 def _checksum(arrays: Mapping[str, Array]) -> int:

@@ -40,7 +40,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line a model.")] = False,
 ) -> None:
     """Measure models' errors on labelled images. A miss is an infinite error."""
-    from lineament.formats.json_lines import to_json
+    from lineament.cli.json_lines import to_json
 
     models = {name: lineament.load(name) for name in model or ["face68"]}
     data = lineament.read_dataset(dataset, scheme)

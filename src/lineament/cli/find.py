@@ -40,8 +40,8 @@ def find(
     An image that cannot be read gets a line with its error, and the exit status is then 1.
     """
     from lineament import drawing
+    from lineament.cli.json_lines import error_line, fits_line
     from lineament.formats.images import write_image
-    from lineament.formats.json_lines import error_line, fits_line
     from lineament.model import load
 
     images, landmarker = [name for given in inputs for name in _expanded(given)], load(model)

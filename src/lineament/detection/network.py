@@ -1,6 +1,6 @@
 """The default face detector: a small convolutional network, run by `cv2.dnn`.
 
-The image is reduced until the smallest face wanted is 12 pixels. Smaller copies for the larger
+The image is reduced until the smallest face wanted is 11 pixels. Smaller copies for the larger
 faces go beside it on one canvas, so that the network runs once.
 """
 
@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,11 @@ BLANK = 128  # The grey outside the image.
 # What each cell gives. Centres are in strides from the cell; anchors in face sizes from the centre.
 ODDS, CENTRE, LOG_SIZE, ROLL, ANCHORS, VIEWS = 0, slice(1, 3), 3, 4, slice(5, 11), slice(11, 14)
 CHANNELS = 14
-_LEVEL_STEP, _COARSEST_STRIDE, _GAP = 3, 16, 8
-_LEAST_ODDS = -1.0  # Candidates above this are landmarked, and the fit then has its say.
+_SCANNED = (
+    11  # Training reaches a little below SMALLEST, and each pixel less saves a sixth of the time.
+)
+_LEVEL_STEP, _COARSEST_STRIDE, _GAP = 3, 16, 4
+_LEAST_ODDS = 0.0  # Candidates above this are landmarked, and the fit then has its say.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ class NetworkDetector:
         write_atomically(path, storage.pack(self, _KINDS))
 
     def detect(self, image: Array, smallest: float) -> list[Detection]:
-        canvas, tiles = _mosaic(to_grey(image), min(SMALLEST / smallest, 1))
+        canvas, tiles = _mosaic(to_grey(image), min(_SCANNED / smallest, 1))
         if not hasattr(self._per_thread, "net"):
             self._per_thread.net = cv2.dnn.readNetFromONNX(self.onnx)
         net = self._per_thread.net
@@ -93,31 +96,27 @@ def _mosaic(grey: Array, scale: float) -> tuple[Array, Array]:
     levels = [reduce(grey, scale)]
     while min(levels[-1].shape) > 0.6 * LARGEST:
         levels.append(reduce(levels[-1], 1 / _LEVEL_STEP))
-    # The smaller tiles go in a row along the first one's shorter side.
-    height, width = levels[0].shape
-    corners, along = [(0, 0)], 0
-    for level in levels[1:]:
-        corners.append((width + _GAP, along) if width >= height else (along, height + _GAP))
-        along += level.shape[width < height] + _GAP
-    tiles = np.array(
-        [
-            (
-                x,
-                y,
-                level.shape[1],
-                level.shape[0],
-                grey.shape[1] / level.shape[1],
-                grey.shape[0] / level.shape[0],
-            )
-            for (x, y), level in zip(corners, levels, strict=True)
-        ]
-    )
-    right, bottom = (tiles[:, :2] + tiles[:, 2:4]).max(axis=0).tolist()
-    shape = [math.ceil(side / _COARSEST_STRIDE) * _COARSEST_STRIDE for side in (bottom, right)]
+    shape, corners, tiles = _layout(grey.shape, tuple(level.shape for level in levels))
     canvas = np.full(shape, BLANK, np.uint8)
     for (x, y), level in zip(corners, levels, strict=True):
         canvas[y : y + level.shape[0], x : x + level.shape[1]] = level
     return canvas, tiles
+
+
+@lru_cache(64)
+def _layout(
+    image: tuple[int, ...], shapes: tuple[tuple[int, ...], ...]
+) -> tuple[list[int], list[list[int]], Array]:
+    """The smaller tiles go in a row below the first or beside it, whichever needs less canvas."""
+    sizes, layouts = np.array(shapes)[:, ::-1], []
+    for along in range(2):
+        corners = np.zeros_like(sizes)
+        corners[1:, 1 - along] = sizes[0, 1 - along] + _GAP
+        corners[2:, along] = np.cumsum(sizes[1:-1, along] + _GAP)
+        canvas = -(-(corners + sizes).max(axis=0) // _COARSEST_STRIDE) * _COARSEST_STRIDE
+        layouts.append((canvas, corners))
+    canvas, corners = min(layouts, key=lambda layout: int(layout[0].prod()))
+    return canvas[::-1].tolist(), corners.tolist(), np.c_[corners, sizes, image[::-1] / sizes]
 
 
 @kernel

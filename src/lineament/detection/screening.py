@@ -1,6 +1,10 @@
-"""Which detections, once landmarked, count as faces."""
+"""Landmarking detections, and deciding which of them are faces.
 
-from collections.abc import Iterable
+The detector and the fit are two witnesses, so their log odds add. The limits here were tuned on the
+WIDER FACE tuning photos and on 300-W training faces set aside.
+"""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -8,19 +12,36 @@ from lineament.cascade import Outcome
 from lineament.detection.detections import Detection
 from lineament.geometry import bounding_box, box_overlaps, box_size
 
-# Tuned for 97.5% precision on the WIDER FACE tuning photos.
-_LEAST_ODDS = 5.5
+# A true face with many pixels is seldom in doubt, so more is asked of it.
+_SIZES, _LEAST_ODDS = (32, 64), (5.5, 8.5)
 # A model that has seen only studio faces doubts others, so it cannot overrule a sure detector.
-_LEAST_PRESENCE = -2.0
+_SURE_DETECTOR = 7.5
+_WORTH_TURNING = (4, 11)
+_CONVINCING_PRESENCE = 6.5
 
 
 def largest_first(detections: Iterable[Detection]) -> list[Detection]:
     return sorted(detections, key=lambda detection: -box_size(detection.box))
 
 
-def is_face(detection: Detection, outcome: Outcome) -> bool:
-    """The detector and the fit are two witnesses."""
-    return detection.odds + max(outcome.presence, _LEAST_PRESENCE) > _LEAST_ODDS
+def examine(detection: Detection, fit: Callable[[Detection], Outcome]) -> Outcome | None:
+    """The fit on a detection, or None if it is no face. A doubtful one gets a second look."""
+    outcome, unanchored = fit(detection), detection._replace(anchors=None)
+    if detection.odds + outcome.presence < _WORTH_TURNING[0] and detection.odds < _SURE_DETECTOR:
+        return None
+    if outcome.confidence < 0.5 and detection.anchors is not None:
+        outcome = max(outcome, fit(unanchored), key=lambda rival: rival.confidence)
+    if detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < _SURE_DETECTOR:
+        # An overturned face can pass for a poor upright one, until it is seen the right way up.
+        for turn in (180, 90, 270):
+            rival = fit(unanchored._replace(roll=detection.roll + turn))
+            if rival.presence > max(_CONVINCING_PRESENCE, outcome.presence + 1):
+                outcome = rival
+                break
+    if detection.odds >= _SURE_DETECTOR:
+        return outcome
+    least = np.interp(box_size(detection.box), _SIZES, _LEAST_ODDS)
+    return outcome if detection.odds + outcome.presence > least else None
 
 
 def distinct(found: list[Outcome], new: Outcome) -> list[Outcome]:
@@ -28,9 +49,8 @@ def distinct(found: list[Outcome], new: Outcome) -> list[Outcome]:
     if not found:
         return [new]
     boxes = np.array([bounding_box(outcome.points) for outcome in (new, *found)])
-    same = box_overlaps(boxes[:1], boxes[1:])[0] > 0.45
-    if any(
-        old.confidence >= new.confidence for old, clash in zip(found, same, strict=True) if clash
-    ):
+    same = (box_overlaps(boxes[:1], boxes[1:])[0] > 0.45).tolist()
+    clashes = [old for old, clash in zip(found, same, strict=True) if clash]
+    if any(old.confidence >= new.confidence for old in clashes):
         return found
     return [*(old for old, clash in zip(found, same, strict=True) if not clash), new]

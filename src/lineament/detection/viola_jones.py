@@ -92,7 +92,8 @@ def find_eyes(grey: Array, box: Array) -> Array | None:
         eyes.append(boxes[np.argmax(boxes[:, 2] - boxes[:, 0])])
     if box_overlaps(eyes[0][None], eyes[1][None]) > 0.1:
         return None
-    return np.reshape(eyes, (2, 2, 2)).mean(axis=1) + _EYE_OFFSETS
+    middles: Array = np.reshape(eyes, (2, 2, 2)).mean(axis=1) + _EYE_OFFSETS
+    return middles
 
 
 def _corners(rectangles: Any) -> Array:

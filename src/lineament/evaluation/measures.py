@@ -34,12 +34,12 @@ class Measure(NamedTuple):
         for owner, scheme in (("model", source), ("data", labels)):
             if scheme != scored and not conversion(scheme, scored).any(axis=1).all():
                 raise LineamentError(
-                    f"the {owner}'s scheme, {scheme.name}, lacks some of the points that {self.name} "
-                    f"scores: choose another measure from {', '.join(MEASURES)}"
+                    f"the {owner}'s scheme, {scheme.name}, lacks some of the points that "
+                    f"{self.name} scores: choose another measure from {', '.join(MEASURES)}"
                 )
 
     def point_errors(self, found: Array, source: Scheme, truth: Array, labels: Scheme) -> Array:
-        """(n,) errors: NaN where the label is missing, and infinite where only the fit's point is."""
+        """(n,) errors: NaN where the label is missing, infinite where only the fit's point is."""
         scheme = self.scheme or labels
         found, truth = convert(found, source, scheme), convert(truth, labels, scheme)
         distances = np.linalg.norm(np.where(np.isnan(found), np.inf, found) - truth, axis=1)

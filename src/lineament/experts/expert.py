@@ -1,6 +1,6 @@
 """What the loop asks of an expert."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from lineament.arrays import Array
 from lineament.features.frames import Frame
@@ -23,6 +23,7 @@ class Response(Protocol):
     def observe(self, points: Array) -> Estimate: ...
 
 
+@runtime_checkable
 class Expert(Protocol):
     @property
     def point_count(self) -> int: ...

@@ -1,7 +1,7 @@
 """Matchers: how well a descriptor fits a point (thesis 5.3, 8.7). Each holds a model a point."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from lineament.jit import fast_kernel
 from lineament.simd import LANES
 
 
+@runtime_checkable
 class Matcher(Protocol):
     def suits(self, probed: int, length: int) -> bool:
         """Whether it has models for that many points, on descriptors of that length."""

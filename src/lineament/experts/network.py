@@ -48,7 +48,7 @@ class Dense:
 
     @classmethod
     def rounded(cls, weights: Array, bias: Array) -> "Dense":
-        """From (layers, outputs, inputs) weights and (layers, outputs) biases, padded with zeros."""
+        """From (layers, outputs, inputs) weights and (layers, outputs) biases. Pads with zeros."""
         layers, outputs, inputs = weights.shape
         more_outputs, more_inputs = (0, padded(outputs) - outputs), (0, padded(inputs) - inputs)
         weights = np.pad(weights, ((0, 0), more_outputs, more_inputs))

@@ -1,7 +1,7 @@
 """Probes: descriptors at the candidate positions around some of the points."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
@@ -24,6 +24,7 @@ class Lattice(NamedTuple):
     columns: int
 
 
+@runtime_checkable
 class Probe(Protocol):
     @property
     def length(self) -> int:

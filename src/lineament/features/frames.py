@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +15,9 @@ from lineament.jit import fast_kernel, inner, kernel
 
 LARGEST_OBJECT = 1024  # px, in a frame
 _REACH = 0.8  # How far beyond the start shape a search can see, as a share of its size.
-_LARGEST_STEP = 1.6  # Source pixels a frame pixel, beyond which bilinear sampling aliases.
+# Source pixels for each new pixel, beyond which bilinear sampling aliases too much. Descriptors
+# pool their pixels, so they bear more than the detector does.
+_LARGEST_STEP, _LARGEST_RESIZE = 2.0, 1.6
 
 
 def to_grey(image: Array) -> Array:
@@ -32,10 +35,13 @@ def halve(grey: Array) -> Array:
 def reduce(grey: Array, scale: float) -> Array:
     """The image at `scale`, at most 1, without aliasing: halved as far as need be, then resized."""
     size = [max(round(side * scale), 1) for side in grey.shape[::-1]]
-    while grey.shape[1] > _LARGEST_STEP * size[0] and grey.shape[0] > _LARGEST_STEP * size[1]:
-        # An odd side loses no pixel, so that the result spans the whole image.
-        grey = cv2.resize(grey, [-(-side // 2) for side in grey.shape[::-1]])
-    return cv2.resize(grey, size)
+    across, down = grey.shape[1] / size[0], grey.shape[0] / size[1]
+    while min(across, down) > _LARGEST_RESIZE:
+        grey, across, down = halve(grey), across / 2, down / 2
+    # Not `resize`, which would stretch away the pixel that halving an odd side gains or loses.
+    to_source = np.array([[across, 0, across / 2 - 0.5], [0, down, down / 2 - 0.5]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(grey, to_source, size, None, flags, cv2.BORDER_REPLICATE)
 
 
 class Region:
@@ -56,7 +62,7 @@ class Region:
         level = levels[halvings]
         if min(level.shape) < 2:
             return np.pad(level, (0, 1), "edge")
-        if level.base is not None:
+        if not level.flags.carray:
             level = levels[halvings] = level.copy()
         return level
 
@@ -97,9 +103,15 @@ class Framing:
         return size_of(self.template)
 
     def cut(self, region: Region, points: Array) -> Frame:
-        halvings = _halvings(self.template, points)
-        level, template = region.level(halvings), self.template
+        template = self._writable_template
+        halvings = _halvings(template, points)
+        level = region.level(halvings)
         return Frame(*_cut(level, halvings, region.x, region.y, points, template, self.margin))
+
+    @cached_property
+    def _writable_template(self) -> Array:
+        """Numba is slower to take a read-only array."""
+        return self.template.copy()
 
 
 @kernel

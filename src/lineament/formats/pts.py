@@ -25,5 +25,5 @@ def read_pts(path: Path) -> Array:
         elif not points or declared not in (None, len(points)):
             raise DatasetError(f"{path}: n_points is {declared}, but it holds {len(points)} points")
         else:
-            return np.array(points) - 1
+            return np.subtract(points, 1)
     raise DatasetError(f"{path}: expected points between a line with '{{' and a line with '}}'")

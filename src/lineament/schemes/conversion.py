@@ -25,7 +25,7 @@ def convert(points: Array, source: Scheme, target: Scheme) -> Array:
         return points.copy()
     weights = conversion(source, target)
     converted: Array = weights @ np.nan_to_num(points)
-    converted[(weights != 0) @ np.isnan(points) | ~weights.any(axis=1)[:, None]] = np.nan
+    converted[(weights != 0) @ np.isnan(points) | ~weights.any(axis=1, keepdims=True)] = np.nan
     return converted
 
 

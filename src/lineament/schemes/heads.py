@@ -12,8 +12,7 @@ from lineament.arrays import Array
 from lineament.schemes.scheme import Scheme
 
 HEADS_FILE = Path(__file__).with_name("heads.json")
-# The outline slides over the skin as the head turns, and the mouth moves by itself.
-_UNSTEADY = ("jaw", "forehead", "lower_lip", "chin")
+_UNSTEADY = ("forehead", "lower_lip")  # Hairlines differ, and mouths open.
 
 
 class Pose(NamedTuple):
@@ -42,7 +41,7 @@ def head_of(scheme: Scheme) -> Array:
 def pose_of(points: Array, scheme: Scheme) -> Pose | None:
     """The turn of the mean head that best explains `points`, under a distant camera."""
     head = head_of(scheme)
-    used = steady_points(scheme) & ~np.isnan(head[:, 0] + points[:, 0])
+    used = _steady(scheme) & ~np.isnan(head[:, 0] + points[:, 0])
     if used.sum() < 5:
         return None
     return angles_of(best_rotation(head[used], points[used]))
@@ -85,7 +84,7 @@ def resembles(shapes: Array, scheme: Scheme) -> bool:
 
 
 @cache
-def steady_points(scheme: Scheme) -> Array:
+def _steady(scheme: Scheme) -> Array:
     return np.array([not any(part in name for part in _UNSTEADY) for name in scheme.points])
 
 

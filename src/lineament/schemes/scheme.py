@@ -63,7 +63,9 @@ class Scheme:
 
     def select(self, key: PointKey) -> int | list[int]:
         """What indexes a shape at a point or group."""
-        return list(self.groups[key]) if key in self.groups else self.index(key)
+        if isinstance(key, str) and key in self.groups:
+            return list(self.groups[key])
+        return self.index(key)
 
     def has(self, *names: str) -> bool:
         return all(name in self._indices or name in self.groups for name in names)

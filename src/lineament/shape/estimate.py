@@ -1,7 +1,7 @@
 """What passes from an expert, through the constraints, to the next stage."""
 
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -35,6 +35,7 @@ def with_pins(points: Array, pins: Array) -> Array:
     return pinned
 
 
+@runtime_checkable
 class Constraint(Protocol):
     @property
     def point_count(self) -> int: ...

@@ -72,13 +72,15 @@ def train_asm(
     for level in reversed(range(settings.levels)):
         expert = MatchingExpert(tuple(scorers[level]), settings.leash)
         framing = Framing(framings[level].template, expert.margin)
-        limits = ShapeLimits(shape_model.first(settings.modes[level]), settings.limit, settings.ellipsoid)
+        limits = ShapeLimits(
+            shape_model.first(settings.modes[level]), settings.limit, settings.ellipsoid
+        )
         stages += [Stage(framing, expert, (limits,), settings.rounds)] * settings.searches[level]
     return tuple(stages)
 
 
 def whiskers(scheme: Scheme, mean: Array) -> Array:
-    """(n, 2) previous and next points (5.4): along the outline, or else the two that are nearest."""
+    """(n, 2) previous and next points (5.4): along the outline, or else the nearest two."""
     neighbours = np.argsort(np.linalg.norm(mean[:, None] - mean, axis=2), axis=1)[:, 1:3]
     for line in reversed(scheme.outline):
         closed = line[0] == line[-1]
@@ -109,7 +111,7 @@ def _partition(scheme: Scheme, mean: Array, settings: AsmSettings) -> list[_Plan
 
 
 class _Gathered(NamedTuple):
-    """For each plan, (points, views, 4, length) descriptors: one on the point, then three misses."""
+    """For each plan, (points, views, 4, length) descriptors: a hit, then three misses."""
 
     descriptors: list[Array]
     usable: Array

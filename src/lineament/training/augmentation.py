@@ -36,7 +36,7 @@ class Augmentation:
 
     Attributes:
         mirror: Mirror half of the views, if the scheme has mirror pairs.
-        roll: The standard deviation of the turn, in degrees. One view in six turns three times that.
+        roll: The standard deviation of the turn, in degrees; tripled for one view in six.
         stretch: The standard deviation of stretch and shear.
         bend: The share of views that are warped toward, or beyond, another training shape.
         morph: The share that are blended with another object, warped to the same points. This
@@ -114,7 +114,7 @@ class Augmenter:
             texture = self.specimens.images[rng.integers(len(self.specimens))]
             occlude(view, rng.uniform(box[0], box[1]), size, texture, rng)
         if rng.random() < settings.occlude / 6:  # As if the image ended inside the object.
-            turned = np.rot90(view, rng.integers(4))
+            turned = np.rot90(view, int(rng.integers(4)))
             edge = max(int(len(turned) / 2 - size * rng.uniform(0.15, 0.55)), 0)
             turned[:edge] = turned[edge]
         if rng.random() < settings.relight:
@@ -160,7 +160,8 @@ class Augmenter:
     @cached_property
     def _deviations(self) -> Array:
         aligned = np.array([align(shape, self.mean) for shape in self.specimens.shapes])
-        return np.nan_to_num(aligned - self.mean)
+        deviations: Array = np.nan_to_num(aligned - self.mean)
+        return deviations
 
     @cached_property
     def _cumulative_weights(self) -> Array:
@@ -187,8 +188,8 @@ class Augmenter:
             return view
         sources = _interpolating_warp(points[shared], theirs[shared], size, len(view))
         partner = _sample(self.specimens.images[other], sources)
-        shares = rng.normal(0.45, 0.3, (6, 6)).clip(0, 1).astype(np.float32)
-        shares = cv2.resize(shares, view.shape[::-1])
+        nodes = rng.normal(0.45, 0.3, (6, 6)).clip(0, 1).astype(np.float32)
+        shares = cv2.resize(nodes, view.shape[::-1])
         return cv2.blendLinear(partner, view, shares, 1 - shares)
 
     def _bend(
@@ -231,7 +232,7 @@ def _sample(image: Array, sources: Array) -> Array:
 
 
 def _interpolating_warp(points: Array, sources: Array, size: float, side: int) -> Array:
-    """A smooth (side, side, 2) map that takes `points` to `sources`: affine, plus Gaussian bumps."""
+    """A smooth (side, side, 2) map from `points` to `sources`: affine, plus Gaussian bumps."""
     design = np.c_[points, np.ones(len(points))]
     affine = np.linalg.lstsq(design, sources, rcond=None)[0]
     nodes = np.arange(side // 3) * 3 + 1.0

@@ -9,7 +9,9 @@ from lineament.arrays import Array
 from lineament.calibration import CHI_SQUARE_90, Calibration
 from lineament.experts.network import NetworkExpert
 from lineament.features.frames import Region
+from lineament.geometry import imputed, size_of
 from lineament.progress import Progress
+from lineament.schemes import Scheme
 from lineament.search import Stage, State
 from lineament.shape.covariance import force_positive_definite, pairwise_covariance
 from lineament.shape.estimate import Constraint
@@ -19,18 +21,26 @@ from lineament.training.parallel import in_parallel
 from lineament.training.rehearsal import Rehearsal
 from lineament.training.specimens import Scenes
 
-_FAILURE = 0.05  # Mean error as a share of size. On a face, about 8% of the eye-corner distance.
+# A fit has failed when its mean error passes this share of the eye-corner distance; or for other
+# objects, three times the usual error, within these shares of their size.
+_FACE_FAILURE, _OTHER_FAILURE = 0.08, (0.01, 0.05)
+_LOGISTIC_PER_NORMAL = 1.7
+_EYE_CORNERS = ("right_eye_outer", "left_eye_outer")
 _PLAIN, _HARD, _LOST, _ABSENT, _UNLABELLED = range(5)
 _KINDS = (_PLAIN, _HARD, _PLAIN, _HARD, _LOST, _ABSENT, _ABSENT, _UNLABELLED)
 
 
 class _Trials(NamedTuple):
-    """Errors (trials, stages, n, 2) and covariances (..., 2, 2) are in each stage's frame."""
+    """Errors (trials, stages, n, 2) and covariances (..., 2, 2) are in each stage's frame.
+
+    `shortfall` is the final mean error as a share of the eye-corner distance, or else of the size.
+    """
 
     kinds: Array
     evidence: Array
     errors: Array
     covariances: Array
+    shortfall: Array
 
 
 def calibrate(
@@ -41,11 +51,10 @@ def calibrate(
     seed: int,
     progress: Progress,
 ) -> tuple[tuple[Stage, ...], Calibration]:
-    """Give `stages` their spreads and priors, from how `twins` do on objects that they never saw."""
+    """Give `stages` their spreads and priors, from how `twins` do on objects new to them."""
     trials = _run_trials(twins, aside, scenes, seed, progress)
-    distances = np.linalg.norm(trials.errors[:, -1], axis=2) / stages[-1].framing.size
-    error = np.nansum(distances, axis=1) / np.maximum((~np.isnan(distances)).sum(axis=1), 1)
-    typical = np.median(error[trials.kinds == _PLAIN])
+    error = trials.shortfall
+    typical = np.nanmedian(error[trials.kinds == _PLAIN])
     usual = (trials.kinds <= _HARD) & (error <= 4 * typical)
 
     finished = []
@@ -55,16 +64,18 @@ def calibrate(
         if not isinstance(stage.expert, NetworkExpert):
             covariances[:] = _spread(errors[usual])
             added = (FixedSpread(covariances[0]),)
-        prior = _prior(whiten(errors[usual], covariances[usual]), aside.mean)
+        prior = _prior(whiten(errors[usual], covariances[usual]), aside.mean, len(aside.specimens))
         finished.append(replace(stage, updates=(*added, prior)))
 
-    evidence, labelled = trials.evidence, trials.kinds <= _LOST
-    good = error <= np.clip(3 * typical, 0.01, _FAILURE)
-    findable = (trials.kinds != _LOST) & (good | (trials.kinds != _HARD))
+    limit = (
+        _FACE_FAILURE if aside.scheme.has(*_EYE_CORNERS) else np.clip(3 * typical, *_OTHER_FAILURE)
+    )
+    evidence, labelled = trials.evidence, (trials.kinds <= _LOST) & ~np.isnan(error)
+    findable = (trials.kinds != _LOST) & ((error <= limit) | (trials.kinds != _HARD))
     squared = np.square(whiten(trials.errors[:, -1], trials.covariances[:, -1])).sum(axis=2)
     spread, point_scales = _ellipse_scales(evidence, squared, trials.kinds)
     presence = _logistic(evidence[findable], trials.kinds[findable] != _ABSENT)
-    weights = [presence, _logistic(evidence[labelled], good[labelled]), spread]
+    weights = [presence, _odds_under(evidence[labelled], error[labelled] / limit), spread]
     bounds = np.array([evidence.min(axis=0), evidence.max(axis=0)])
     return tuple(finished), Calibration(np.array(weights), bounds, point_scales)
 
@@ -76,7 +87,7 @@ def _run_trials(
     hard = replace(aside, settings=replace(STRONG, mirror=aside.settings.mirror, morph=0))
     elsewhere, specimens = Rehearsal(plain, scenes), len(aside.specimens)
 
-    def trial(number: int) -> tuple[int, tuple[float, ...], Array, Array]:
+    def trial(number: int) -> tuple[int, tuple[float, ...], Array, Array, float]:
         rng, kind = np.random.default_rng((seed, number)), _KINDS[number % len(_KINDS)]
         in_scene = kind == _UNLABELLED or (kind == _ABSENT and number % 2)
         if in_scene and (problem := elsewhere.in_scene(kind == _UNLABELLED, rng)):
@@ -90,7 +101,7 @@ def _run_trials(
                 start = aside.false_start(truth, rng)
                 if rng.random() < 0.2:  # Noise, from blank to harsh.
                     image = rng.integers(
-                        1 + 255 * rng.random() ** 4, size=image.shape, dtype=np.uint8
+                        int(1 + 255 * rng.random() ** 4), size=image.shape, dtype=np.uint8
                     )
         region, state, errors, covariances = Region(image, start), State(start), [], []
         for stage in stages:
@@ -99,11 +110,23 @@ def _run_trials(
             to_frame = np.linalg.inv(frame.to_image[:, :2])
             errors.append((truth - state.points) @ to_frame.T)
             covariances.append(to_frame @ state.covariance @ to_frame.T)
-        return kind, state.evidence, np.array(errors), np.array(covariances)
+        shortfall = _shortfall(state.points, truth, aside.scheme)
+        return kind, state.evidence, np.array(errors), np.array(covariances), shortfall
 
     count = len(_KINDS) * int(np.clip(3 * specimens, 40, 500))
     results = in_parallel(trial, range(count), "Calibrating", progress)
     return _Trials(*map(np.array, zip(*results, strict=True)))
+
+
+def _shortfall(points: Array, truth: Array, scheme: Scheme) -> float:
+    distances = np.linalg.norm(points - truth, axis=1)
+    if np.isnan(distances).all():
+        return np.nan
+    length = size_of(truth)
+    if scheme.has(*_EYE_CORNERS):
+        right, left = (imputed(truth, points)[scheme.index(name)] for name in _EYE_CORNERS)
+        length = float(np.linalg.norm(right - left))
+    return float(np.nanmean(distances)) / max(length, 1e-6)
 
 
 def _spread(errors: Array) -> Array:
@@ -114,13 +137,13 @@ def _spread(errors: Array) -> Array:
     return force_positive_definite((sums + 5 * pooled) / (present + 5), 1e-2)
 
 
-def _prior(whitened: Array, mean: Array) -> ResidualPrior:
+def _prior(whitened: Array, mean: Array, objects: int) -> ResidualPrior:
     """The errors' correlation, drawn toward "near points err together" where data is short."""
     blocks = _spread(whitened)
     measured = pairwise_covariance(whiten(whitened, blocks).reshape(len(whitened), -1))
     nearness = np.exp(-np.linalg.norm(mean[:, None] - mean, axis=2) / 0.15)
     assumed = np.kron(0.7 * nearness + 0.3 * np.eye(len(mean)), np.eye(2))
-    trust = len(whitened) / (len(whitened) + mean.size)
+    trust = objects / (objects + 1.5 * mean.size)  # More views of one object tell little more.
     joint = force_positive_definite(trust * measured + (1 - trust) * assumed, 1e-4)
     # Make each point's own block exactly the identity: its covariance is given elsewhere.
     own = joint.reshape(len(mean), 2, -1, 2).diagonal(axis1=0, axis2=2).T
@@ -149,13 +172,28 @@ def _logistic(evidence: Array, outcomes: Array) -> Array:
     return restored
 
 
+def _linear(evidence: Array, targets: Array, shrinkage: float) -> Array:
+    inputs, restore = _standardised(evidence)
+    penalty = np.diag([shrinkage * len(inputs)] * evidence.shape[1] + [0.0])
+    weights: Array = restore @ np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ targets)
+    return weights
+
+
+def _odds_under(evidence: Array, ratios: Array) -> Array:
+    """The log odds of a ratio under 1. Failures are too rare to classify, so predict the ratio."""
+    logs = np.log(np.clip(ratios, 1e-3, 3))
+    weights = _linear(evidence, logs, 0.02)
+    spread = np.std(evidence @ weights[:-1] + weights[-1] - logs) + 1e-3
+    odds: Array = -weights * _LOGISTIC_PER_NORMAL / spread
+    return odds
+
+
 def _ellipse_scales(evidence: Array, squared: Array, kinds: Array) -> tuple[Array, Array]:
     """Factors under which the 90% ellipses hold 90% of the true points of plain views."""
     used = kinds <= _HARD
-    inputs, restore = _standardised(evidence[used])
-    needed = np.log(np.nanquantile(squared[used], 0.8, axis=1) + 1e-9)
-    penalty = np.diag([0.1 * len(inputs)] * evidence.shape[1] + [0.0])
-    weights = restore @ np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ needed)
+    weights = _linear(
+        evidence[used], np.log(np.nanquantile(squared[used], 0.8, axis=1) + 1e-9), 0.1
+    )
     plain = kinds == _PLAIN
     left = squared[plain] / np.exp(evidence[plain] @ weights[:-1] + weights[-1])[:, None]
     overall = np.nanquantile(left, 0.9)

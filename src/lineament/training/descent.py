@@ -61,7 +61,7 @@ class Descent:
         write_atomically(path, buffer.getvalue())
 
     def resume(self, path: Path | None, recipe: str) -> int:
-        """Take up the checkpoint at `path`, if there is one. Returns the rounds that it had done."""
+        """Take up the checkpoint at `path`, if any. Returns the rounds that it had done."""
         if path is None or not path.exists():
             return 0
         try:

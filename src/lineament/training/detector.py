@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -73,10 +73,8 @@ class DetectorNetwork(nn.Module):
         return answers
 
     def to_onnx(self) -> bytes:
-        nodes, constants = (
-            [],
-            [numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), "twice")],
-        )
+        nodes: list[NodeProto] = []
+        constants = [numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), "twice")]
 
         def node(kind: str, *inputs: str | Tensor, **attributes: object) -> str:
             name = f"{kind}{len(nodes)}"
@@ -113,14 +111,11 @@ class DetectorNetwork(nn.Module):
         context = node("Resize", chain(fine, self.coarse), "", "twice", **nearest)
         merged = chain(node("Add", fine, context), self.merged)
         cells = node("Conv", merged, *self.head.parameters(), kernel_shape=[1, 1])
-        ends = (
-            ("blocks", [1, net.BLOCK**2, "h", "w"]),
-            (cells, [1, net.CHANNELS, "rows", "columns"]),
+        source = helper.make_tensor_value_info(
+            "blocks", TensorProto.FLOAT, [1, net.BLOCK**2, "h", "w"]
         )
-        source, sink = (
-            [helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n, shape in ends
-        )
-        graph = helper.make_graph(nodes, "faces", source, sink, constants)
+        sink = helper.make_tensor_value_info(cells, TensorProto.FLOAT, [1, net.CHANNELS, "y", "x"])
+        graph = helper.make_graph(nodes, "faces", [source], [sink], constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
         return bytes(model.SerializeToString())
 

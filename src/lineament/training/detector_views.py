@@ -152,9 +152,11 @@ def _view(source: FaceSource, rng: Generator) -> tuple[Array, Array]:
     if rng.random() < 0.15:
         view = cv2.GaussianBlur(view, (0, 0), rng.uniform(0.4, 0.5 + size / 40))
     if rng.random() < 0.2:
-        view = cv2.add(view, rng.integers(2 + 14 * rng.random(), size=view.shape, dtype=np.uint8))
+        view = cv2.add(
+            view, rng.integers(int(2 + 14 * rng.random()), size=(SIDE, SIDE), dtype=np.uint8)
+        )
     if rng.random() < 0.15:  # The image ends here, perhaps inside the face.
-        side = rng.integers(4)
+        side = int(rng.integers(4))
         depths = [(y, SIDE - x, SIDE - y, x)[side] for x, y in (focus, faces[:, :2].T)]
         edge = max(int(depths[0] - size * rng.uniform(0.05, 0.8)), 0)
         np.rot90(view, side)[:edge] = net.BLANK

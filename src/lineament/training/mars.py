@@ -32,7 +32,7 @@ def fit_mars(
     degree: int = 1,
     knots: int = 15,
 ) -> Mars:
-    """The pruned formula that does best on `tuning`, or without that by generalised cross-validation.
+    """The pruned formula that does best on `tuning`, or else by generalised cross-validation.
 
     Args:
         degree: The most hinges in one term. Above 1, features can interact.

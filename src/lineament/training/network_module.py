@@ -105,7 +105,7 @@ class CascadeNetwork(nn.Module):
 
 
 def _surprise(errors: Tensor, parameters: Tensor) -> Tensor:
-    """Negative log likelihood under Student's t, so that rare blunders do not swell every ellipse."""
+    """Negative log likelihood under Student's t, so that rare blunders swell no ellipse."""
     log_spread = parameters[..., :2].clamp(-LOG_SPREAD_LIMIT, LOG_SPREAD_LIMIT)
     x, y = (errors * (-log_spread).exp()).unbind(dim=-1)
     slant = parameters[..., 2]

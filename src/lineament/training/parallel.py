@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from lineament.progress import Progress, silent
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def in_parallel(

@@ -58,7 +58,8 @@ class Rehearsal:
         errors = np.nan_to_num(points - truth)
         typical = math.sqrt(np.vdot(errors, errors) / len(errors)) / step
         if typical > 3 and chance < 0.75:
-            return points - errors * (1 - 3 * rng.random() / typical)  # type: ignore[no-any-return]
+            nearer: Array = points - errors * (1 - 3 * rng.random() / typical)
+            return nearer
         if chance < 0.05:  # As pins leave it: some points exactly right.
             return np.where(rng.random((len(points), 1)) < 0.1, points - errors, points)
         if chance < 0.25:
@@ -90,7 +91,7 @@ class Rehearsal:
                 index, *box = scenes.boxes[rng.integers(len(scenes.boxes))]
                 image, allowed = scenes.images[int(index)], box[2] - box[0] >= _SMALLEST_BOX
             else:
-                index = rng.integers(len(scenes))
+                index = int(rng.integers(len(scenes)))
                 image = scenes.images[index]
                 side = _SMALLEST_BOX * (min(image.shape) / _SMALLEST_BOX) ** (rng.random() ** 1.5)
                 centre = rng.random(2) * image.shape[::-1]

@@ -1,8 +1,10 @@
 """Training images, decoded once, reduced, and packed in one array that workers can share."""
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import SupportsIndex
 
 import cv2
 import numpy as np
@@ -31,8 +33,8 @@ class ImagePack:
     def __len__(self) -> int:
         return len(self.layout)
 
-    def __getitem__(self, index: int) -> Array:
-        offset, height, width = self.layout[index]
+    def __getitem__(self, index: SupportsIndex) -> Array:
+        offset, height, width = self.layout[operator.index(index)]
         return np.asarray(self.pixels)[offset : offset + height * width].reshape(height, width)
 
 

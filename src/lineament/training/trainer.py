@@ -82,7 +82,8 @@ def train(
     card = {
         "name": dataset.name,
         "method": next(name for name, known in METHODS.items() if type(known) is type(settings)),
-        "data": f"{dataset.name}: {len(own)} samples, and {len(aside)} set aside to tune and calibrate",
+        "data": f"{dataset.name}: {len(own)} samples, "
+        f"and {len(aside)} set aside to tune and calibrate",
         "settings": repr(settings),
         "seed": seed,
     }

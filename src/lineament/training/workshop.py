@@ -1,4 +1,4 @@
-"""Making training records on every core. Workers share images and records through files, and load no PyTorch."""
+"""Making training records on every core. Workers share data through files, and load no PyTorch."""
 
 import pickle
 from collections.abc import Iterable, Sequence
