@@ -53,7 +53,8 @@ def test_a_pin_pulls_its_neighbours_and_makes_them_surer(model, portrait):
     pinned = model.fit(portrait, BOX, pins={chin: free["chin"] + (0, 6)})
     assert (pinned.points - free.points)[[chin - 1, chin + 1], 1].min() > 2
     assert distance(pinned["right_eye"], free["right_eye"]) < 1
-    assert np.trace(pinned.covariance[chin + 1]) < np.trace(free.covariance[chin + 1])
+    confirmed = model.fit(portrait, BOX, pins={chin: free["chin"]})
+    assert np.trace(confirmed.covariance[chin + 1]) < np.trace(free.covariance[chin + 1])
 
 
 def test_confidence_is_low_off_the_face(model, portrait):

@@ -18,7 +18,9 @@ def test_find_misses_few_challenging_faces(data):
 
 
 def test_stasm77_on_bioid(data):
-    summary = lineament.evaluate(lineament.load("stasm77"), lineament.read_dataset(data / "bioid")).summary
+    summary = lineament.evaluate(
+        lineament.load("stasm77"), lineament.read_dataset(data / "bioid")
+    ).summary
     assert summary["measure"] == "me17"
     assert summary["median"] < 4
     assert summary["misses"] <= 2

@@ -80,8 +80,6 @@ class Stage:
             observed.points,
             frame.deviation,
         )
-        if state.pins is not None:
-            points = with_pins(points, state.pins)
         evidence = (*state.evidence, *response.evidence, *signs)
         return State(points, state.pins, covariance, response.memory, evidence)
 
@@ -91,7 +89,8 @@ def search(stages: Sequence[Stage], image: Array, start: Array, pins: Array | No
     region, state = Region(image, start), State(start, pins)
     for stage in stages:
         state = stage.run(region, state)
-    return state
+    # Conditioning leaves the points on their pins but for rounding, and users are promised exactly.
+    return state if pins is None else state._replace(points=with_pins(state.points, pins))
 
 
 @kernel

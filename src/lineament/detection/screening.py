@@ -13,7 +13,7 @@ from lineament.detection.detections import Detection
 from lineament.geometry import bounding_box, box_overlaps, box_size
 
 # A true face with many pixels is seldom in doubt, so more is asked of it.
-_SIZES, _LEAST_ODDS = (32, 64), (5.5, 8.5)
+_SIZES, _LEAST_ODDS = (32, 64), (5.5, 7.0)
 # A model that has seen only studio faces doubts others, so it cannot overrule a sure detector.
 _SURE_DETECTOR = 7.5
 _WORTH_TURNING = (4, 11)

@@ -38,9 +38,13 @@ class ResidualPrior:
     Attributes:
         correlation: (2n, 2n), of those errors, each whitened by its point's own covariance. So a
             doubtful point follows a pin further than a sure one does.
+        slack: A pin pulls only until its point is within this many pixels of it. A regression
+            expert takes a point that was put on its pin for its own finding, which hides the
+            disagreement from the last update. So earlier stages only bring pins within reach.
     """
 
     correlation: Array
+    slack: float = 0.0
 
     def __post_init__(self) -> None:
         freeze(self, "correlation", np.float32, len(self.correlation), len(self.correlation))
@@ -55,6 +59,8 @@ class ResidualPrior:
     def apply(self, estimate: Estimate, pins: Array | None) -> Estimate:
         if pins is None:
             return estimate
+        if self.slack:
+            pins = _slackened(estimate.points, pins, float(self.slack))
         return Estimate(*_condition(estimate.points, estimate.covariance, self.correlation, pins))
 
 
@@ -73,6 +79,20 @@ def _root(covariance: Array, i: int) -> tuple[float, float, float]:
     area = math.sqrt(max(xx * yy - xy * xy, 0.0))
     scale = 1 / math.sqrt(xx + yy + 2 * area)
     return (xx + area) * scale, xy * scale, (yy + area) * scale
+
+
+@kernel
+def _slackened(points: Array, pins: Array, slack: float) -> Array:
+    nearer = np.full(pins.shape, np.nan)
+    for i in range(len(pins)):
+        x, y = pins[i, 0] - points[i, 0], pins[i, 1] - points[i, 1]
+        distance = math.sqrt(x * x + y * y)
+        if distance > slack:
+            nearer[i, 0], nearer[i, 1] = (
+                pins[i, 0] - x * slack / distance,
+                pins[i, 1] - y * slack / distance,
+            )
+    return nearer
 
 
 @kernel

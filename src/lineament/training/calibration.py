@@ -24,6 +24,7 @@ from lineament.training.specimens import Scenes
 # A fit has failed when its mean error passes this share of the eye-corner distance; or for other
 # objects, three times the usual error, within these shares of their size.
 _FACE_FAILURE, _OTHER_FAILURE = 0.08, (0.01, 0.05)
+_PIN_SLACK = 4.0  # px: a quarter of a block HAT.
 _LOGISTIC_PER_NORMAL = 1.7
 _EYE_CORNERS = ("right_eye_outer", "left_eye_outer")
 _PLAIN, _HARD, _LOST, _ABSENT, _UNLABELLED = range(5)
@@ -65,6 +66,8 @@ def calibrate(
             covariances[:] = _spread(errors[usual])
             added = (FixedSpread(covariances[0]),)
         prior = _prior(whiten(errors[usual], covariances[usual]), aside.mean, len(aside.specimens))
+        if number + 1 < len(stages) and not stage.constraints:
+            prior = replace(prior, slack=_PIN_SLACK)
         finished.append(replace(stage, updates=(*added, prior)))
 
     limit = (
