@@ -1,17 +1,11 @@
-"""stasm77 beside Stasm 4.1, on BioID."""
+"""stasm77 beside Stasm 4.1, on BioID and 300-W."""
 
+from fitting import test_sets
 from harness import side_by_side, table, tool
 
 import lineament
 from lineament.evaluation.evaluate import score
-
-FIVE_PINS = (
-    "right_eye_outer",
-    "left_eye_outer",
-    "nose_tip",
-    "right_mouth_corner",
-    "left_mouth_corner",
-)
+from lineament.multiview import FIVE_POINTS
 
 
 def report(data):
@@ -36,8 +30,25 @@ def report(data):
     table(f"BioID, {len(faces)} faces, end to end:", header, rows(runs, "detector"))
 
     pins = [
-        {scheme.index(name): sample.points[faces.scheme.index(name)].tolist() for name in FIVE_PINS}
+        {
+            scheme.index(name): sample.points[faces.scheme.index(name)].tolist()
+            for name in FIVE_POINTS
+        }
         for sample in faces
     ]
     runs = side_by_side({"stasm77": ours, "Stasm 4.1": stasm}, "pinned", images, pins, rounds=2)
     table("The same faces, from five pins at their labelled places:", header, rows(runs, "pins"))
+
+    found = []
+    for name, wild in list(test_sets(data).items())[:2]:
+        paths = [sample.image for sample in wild]
+        runs = side_by_side({"stasm77": ours, "Stasm 4.1": stasm}, "find", paths)
+        for label, run in runs.items():
+            figures = score(run.found, scheme, wild, "ec68", "detector", run.seconds).summary
+            ratio = f"{runs['Stasm 4.1'].ms / run.ms:.1f}×"
+            found.append([f"{label}, {name}", figures["median"], figures["misses"], run.ms, ratio])
+    table(
+        "300-W end to end, both converted to 68 points as `Fit.to` does:",
+        [header[0], "Median ec68", *header[2:]],
+        found,
+    )

@@ -11,6 +11,7 @@ import against_stasm
 import finding
 import fitting
 import posing
+import thesis_claims
 import training_time
 
 SECTIONS = {
@@ -18,6 +19,7 @@ SECTIONS = {
     "finding": finding.report,
     "pose": posing.report,
     "stasm": against_stasm.report,
+    "thesis": thesis_claims.report,
     "training": training_time.report,
 }
 

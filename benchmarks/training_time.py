@@ -29,9 +29,7 @@ def report(data):
         commands = {
             "`stasm77`'s recipe": [Path(__file__).parents[1] / "recipes" / "stasm77.py", data]
         }
-        commands |= {
-            f"`--method {m}` on 300-W": [*train, m] for m in ("regression", "hat", "network")
-        }
+        commands |= {f"`--method {m}` on 300-W": [*train, m] for m in ("regression", "hat")}
         for label, arguments in commands.items():
             began = time.perf_counter()
             with subprocess.Popen([sys.executable, *arguments, "-o", output]) as process:

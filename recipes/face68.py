@@ -17,6 +17,7 @@ SETTINGS = NetworkSettings(
 )
 CARD = {
     "name": "face68",
+    "method": "network",
     "data": "300-W's training faces (Sagonas et al. 2013), less about 150 that calibrate it. "
     "WIDER FACE boxes (Yang et al. 2016) and backgrounds (J. Söderberg's haarcascade-negatives) "
     "teach only its confidence",

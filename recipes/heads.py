@@ -13,7 +13,8 @@ from data import arguments, camera_of, muct_people
 import lineament
 from lineament.formats.files import write_atomically
 from lineament.geometry import bounding_box, generalised_procrustes, size_of
-from lineament.schemes.heads import HEADS_FILE, best_rotation
+from lineament.schemes.heads import best_rotation
+from lineament.schemes.learnt import HEADS_FILE
 
 
 def head_from(shapes, cameras, scheme):

@@ -1,11 +1,12 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from synthetic import distance, leaves, write_folder
+from synthetic import distance, leaves, write_folder, write_pts
 
 import lineament
 from lineament.cli import main
@@ -88,3 +89,45 @@ def test_info_shows_the_terms_and_the_points(run):
 def test_importing_loads_nothing_heavy():
     code = "import sys, lineament.cli; print({'numpy', 'numba', 'cv2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.fixture
+def labelled(run, tmp_path, face):
+    write_pts(tmp_path / "photo.pts", face.points)
+
+
+@pytest.mark.usefixtures("labelled")
+def test_convert_changes_the_format_and_the_scheme(run, tmp_path, face):
+    assert run("convert photo.pts out/all.shape --scheme stasm77")[0] == 0
+    (sample,) = lineament.read_dataset("out/all.shape")
+    np.testing.assert_allclose(sample.points, face.to("stasm77").points)
+    assert sample.image.samefile("photo.jpg")
+    assert run("convert out/all.shape few --scheme bioid20")[0] == 0
+    assert "n_points: 20" in (tmp_path / "few" / "photo.pts").read_text()
+    assert "over the input" in run("convert photo.pts . --scheme me17")[2]
+
+
+@pytest.mark.usefixtures("labelled")
+def test_a_report_compares_models_and_another_tools_file(run, tmp_path):
+    run("find photo.jpg -m stasm77 -o <b>$other.jsonl")
+    status, out, _ = run(
+        "evaluate photo.pts -m face68 -m stasm77 --predictions <b>$other.jsonl "
+        "--json --report r.html"
+    )
+    other, face68, stasm77 = map(json.loads, out.splitlines())
+    assert (status, other["start"]) == (0, "file")
+    assert face68["mean"] < 1 < other["mean"] == pytest.approx(stasm77["mean"], abs=0.02)
+    page = (tmp_path / "r.html").read_text()
+    assert (page.count("data:image/svg"), page.count("data:image/jpeg")) == (4, 3)
+    assert "<b>" not in page
+    assert "http" not in re.sub(r'"data:[^"]*"', "", page)
+
+
+def test_info_plots_a_model_and_a_match_surface(run, portrait):
+    from lineament.evaluation.inspection import match_surface
+
+    assert run("info stasm77 --plot model.png --image photo.jpg --point left_eye_outer")[0] == 0
+    assert lineament.read_image("model.png").std() > 10
+    _, scores = match_surface(lineament.load("stasm77"), portrait, 44)
+    assert np.abs(np.subtract(np.unravel_index(scores.argmax(), scores.shape), 12)).max() <= 3
+    assert "no match surface" in run("info face68 --plot model.png --image photo.jpg")[2]

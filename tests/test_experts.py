@@ -66,7 +66,7 @@ def test_mahalanobis_scores():
     precision, apart = factors @ factors.swapaxes(1, 2), rows - mean[:, None]
     expected = -np.einsum("mkd,mde,mke->mk", apart, precision, apart) / 5
     assert_allclose(
-        MahalanobisMatcher(mean, precision).score(rows.astype("f")), expected, rtol=1e-4
+        MahalanobisMatcher.of(mean, precision).score(rows.astype("f")), expected, rtol=1e-4
     )
 
 

@@ -133,5 +133,5 @@ def test_unfit_data_is_refused(change, cause):
 def test_too_few_samples_and_unknown_methods_are_refused():
     with pytest.raises(DatasetError, match="3 usable samples"):
         lineament.train(NEW[:2])
-    with pytest.raises(LineamentError, match="regression, network, hat"):
+    with pytest.raises(LineamentError, match="choose from regression, network"):
         lineament.train(NEW, "magic")

@@ -12,6 +12,10 @@ _HOMES = {
     "drawing": ["draw"],
     "errors": ["DatasetError", "ImageError", "LineamentError", "ModelError"],
     "evaluation.evaluate": ["Evaluation", "evaluate"],
+    "evaluation.predictions": ["evaluate_predictions"],
+    "evaluation.report": ["write_report"],
+    "features.gradient2d": ["Gradient2d"],
+    "features.hat": ["Hat"],
     "fit": ["Fit"],
     "formats.datasets": ["read_dataset"],
     "formats.images": ["read_image"],
@@ -19,19 +23,31 @@ _HOMES = {
     "records": ["Dataset", "Sample", "Scene"],
     "schemes": ["Scheme", "get_scheme"],
     "schemes.heads": ["Pose"],
-    "training.settings": ["AsmSettings", "NetworkSettings", "RidgeSettings", "Schedule"],
+    "training.augmentation": ["Augmentation"],
+    "training.settings": [
+        "AsmSettings",
+        "MultiviewSettings",
+        "NetworkSettings",
+        "RidgeSettings",
+        "Schedule",
+    ],
+    "training.settings_file": ["read_settings"],
     "training.trainer": ["train"],
 }
 __all__ = [
     "AsmSettings",
+    "Augmentation",
     "Dataset",
     "DatasetError",
     "Evaluation",
     "Fit",
+    "Gradient2d",
+    "Hat",
     "ImageError",
     "LineamentError",
     "Model",
     "ModelError",
+    "MultiviewSettings",
     "NetworkSettings",
     "Pose",
     "RidgeSettings",
@@ -41,12 +57,15 @@ __all__ = [
     "Scheme",
     "draw",
     "evaluate",
+    "evaluate_predictions",
     "find",
     "get_scheme",
     "load",
     "read_dataset",
     "read_image",
+    "read_settings",
     "train",
+    "write_report",
 ]
 __version__ = "0.1.0"
 
@@ -54,6 +73,10 @@ if TYPE_CHECKING:
     from lineament.drawing import draw
     from lineament.errors import DatasetError, ImageError, LineamentError, ModelError
     from lineament.evaluation.evaluate import Evaluation, evaluate
+    from lineament.evaluation.predictions import evaluate_predictions
+    from lineament.evaluation.report import write_report
+    from lineament.features.gradient2d import Gradient2d
+    from lineament.features.hat import Hat
     from lineament.fit import Fit
     from lineament.formats.datasets import read_dataset
     from lineament.formats.images import read_image
@@ -61,7 +84,15 @@ if TYPE_CHECKING:
     from lineament.records import Dataset, Sample, Scene
     from lineament.schemes import Scheme, get_scheme
     from lineament.schemes.heads import Pose
-    from lineament.training.settings import AsmSettings, NetworkSettings, RidgeSettings, Schedule
+    from lineament.training.augmentation import Augmentation
+    from lineament.training.settings import (
+        AsmSettings,
+        MultiviewSettings,
+        NetworkSettings,
+        RidgeSettings,
+        Schedule,
+    )
+    from lineament.training.settings_file import read_settings
     from lineament.training.trainer import train
 else:
 

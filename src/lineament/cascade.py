@@ -12,12 +12,18 @@ from lineament.search import EVIDENCE_PER_STAGE, Stage, search
 
 
 class Outcome(NamedTuple):
-    """A finished search. `presence` is the log odds that the object is there at all."""
+    """A finished search.
+
+    Attributes:
+        presence: The log odds that the object is there at all.
+        side: The view that it came from: -1 looks to the image's left, 0 ahead, 1 to its right.
+    """
 
     points: Array
     covariance: Array
     confidence: float
     presence: float
+    side: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,7 +63,7 @@ class Fit:
             return self
         points = convert(self.points, self.scheme, target)
         # Near points err together, so a mix of them is about as uncertain as they are.
-        shares = np.abs(conversion(self.scheme, target))
+        shares = np.square(conversion(self.scheme, target))
         shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-12)
         covariance = np.tensordot(shares, np.nan_to_num(self.covariance), 1)
         covariance[np.isnan(points[:, 0])] = np.nan

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from lineament.arrays import Array, freeze, require
 from lineament.cascade import Cascade, Outcome
 from lineament.checks import Pins, checked_box, checked_pins, checked_start, require_extent
 from lineament.detection.choice import DetectorChoice, detect_in_any_rotation, get_detector
-from lineament.detection.detections import Starts
 from lineament.detection.screening import distinct, examine, largest_first
 from lineament.errors import LineamentError, ModelError
 from lineament.features.frames import to_grey
@@ -23,9 +22,11 @@ from lineament.fit import Fit
 from lineament.formats.files import write_atomically
 from lineament.formats.images import ImageSource, as_pixels
 from lineament.geometry import align, imputed, size_of
+from lineament.multiview import Multiview, Views
 from lineament.parts import KINDS
 from lineament.refinement import refine
 from lineament.schemes import Scheme
+from lineament.shape.pca import ShapeModel
 
 DEFAULT_MODEL = "face68"
 BUNDLED_MODELS = ("face68", "stasm77")
@@ -37,16 +38,27 @@ class Model:
 
     Attributes:
         placement: (n, 2), where the points usually lie, as shares of the image's width and height.
+        shapes: How the training shapes vary.
+        multiview: The three-quarter submodel, if there is one. `cascade` is then the frontal one.
         card: The model's data, terms, recipe and figures.
     """
 
     scheme: Scheme
     cascade: Cascade
     placement: Array
+    shapes: ShapeModel
+    multiview: Multiview | None = None
     card: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require(len(self.cascade.mean) == len(self.scheme), "a model's scheme has other points")
+        means = [
+            self.cascade.mean,
+            self.shapes.mean,
+            *([self.multiview.turned.mean] if self.multiview else []),
+        ]
+        require(
+            {len(mean) for mean in means} == {len(self.scheme)}, "a model's scheme has other points"
+        )
         freeze(self, "placement", np.float64, len(self.scheme), 2)
 
     def __repr__(self) -> str:
@@ -101,9 +113,7 @@ class Model:
         )
         found: list[Outcome] = []
         for detection in largest_first(detections):
-            if outcome := examine(
-                detection, lambda d: self.cascade.run(pixels, self._starts.on(d))
-            ):
+            if outcome := examine(detection, partial(self._views.on_detection, pixels)):
                 found = distinct(found, outcome)
             if len(found) == max_faces and not any_rotation:
                 break
@@ -136,26 +146,37 @@ class Model:
         if start is not None:
             if box is not None:
                 raise LineamentError("give a box or a start shape, not both")
-            points = imputed(checked_start(start, self.scheme), self.cascade.mean)
+            points = checked_start(start, self.scheme)
+            outcome = self._views.search(
+                pixels, lambda starts: imputed(points, starts.mean), pinned, points
+            )
         elif box is not None:
-            points = self._starts.in_box(checked_box(box))
+            corners = checked_box(box)
+            outcome = self._views.search(
+                pixels, lambda starts: starts.in_box(corners), pinned, pinned
+            )
         elif pinned is not None:
             require_extent(pinned, "without a box or a start, the pins")
-            points = align(self.cascade.mean, pinned)
+            outcome = self._views.search(
+                pixels, lambda starts: align(starts.mean, pinned), pinned, pinned
+            )
         elif self.scheme.is_face and (faces := self.find(pixels, max_faces=1, effort=effort)):
             return faces[0]
         else:
-            points = align(self.cascade.mean, self.placement * pixels.shape[1::-1] - 0.5)
-        return self._finish(pixels, self.cascade.run(pixels, points, pinned), pinned, effort)
+            usual = self.placement * pixels.shape[1::-1] - 0.5
+            outcome = self._views.search(
+                pixels, lambda starts: align(starts.mean, usual), None, None
+            )
+        return self._finish(pixels, outcome, pinned, effort)
 
     def _finish(self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
         if effort != 1:
-            outcome = refine(self.cascade, self.scheme, pixels, outcome, pins, effort)
+            outcome = refine(self._views.pair(outcome.side), pixels, outcome, pins, effort)
         return Fit(outcome.points, outcome.covariance, outcome.confidence, self.scheme)
 
     @cached_property
-    def _starts(self) -> Starts:
-        return Starts(self.cascade.mean, self.scheme)
+    def _views(self) -> Views:
+        return Views(self.scheme, self.cascade, self.multiview)
 
 
 _KINDS = KINDS | {"model": Model}

@@ -7,13 +7,15 @@ field needs a default.
 from lineament.calibration import Calibration
 from lineament.cascade import Cascade
 from lineament.experts.mars import Mars
-from lineament.experts.matchers import MahalanobisMatcher
+from lineament.experts.matchers import ForestMatcher, LinearMatcher, MahalanobisMatcher, RbfMatcher
 from lineament.experts.matching import MatchingExpert, Scorer
 from lineament.experts.network import Dense, NetworkExpert
 from lineament.experts.probes import GridProbe, WhiskerProbe
 from lineament.experts.ridge import DescriptorBasis, RidgeExpert
 from lineament.features.frames import Framing
+from lineament.features.gradient2d import Gradient2d
 from lineament.features.hat import Hat
+from lineament.multiview import Multiview
 from lineament.schemes import Scheme
 from lineament.search import Stage
 from lineament.shape.gaussian import FixedSpread, ResidualPrior
@@ -25,13 +27,18 @@ KINDS: dict[str, type] = {
     "dense": Dense,
     "descriptor_basis": DescriptorBasis,
     "fixed_spread": FixedSpread,
+    "forest_matcher": ForestMatcher,
     "framing": Framing,
+    "gradient2d": Gradient2d,
     "grid_probe": GridProbe,
     "hat": Hat,
+    "linear_matcher": LinearMatcher,
     "mahalanobis_matcher": MahalanobisMatcher,
     "mars": Mars,
     "matching_expert": MatchingExpert,
+    "multiview": Multiview,
     "network_expert": NetworkExpert,
+    "rbf_matcher": RbfMatcher,
     "residual_prior": ResidualPrior,
     "ridge_expert": RidgeExpert,
     "scheme": Scheme,

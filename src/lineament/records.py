@@ -10,7 +10,10 @@ import numpy as np
 
 from lineament.arrays import Array, Box
 from lineament.errors import DatasetError
-from lineament.schemes import Scheme
+from lineament.schemes import Scheme, get_scheme
+from lineament.schemes.conversion import convert
+
+VIEW_TAGS = frozenset({"left", "frontal", "right"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +24,8 @@ class Sample:
         image: The image's path, or the image as an array.
         points: (n, 2) x, y. A missing point is NaN.
         tags: What spoils the look of some points: "glasses", "beard", "moustache", "bad_eye"; or
-            of the whole: "bad_image", "cropped", "obscured".
+            of the whole: "bad_image", "cropped", "obscured". For a multiview model, the views
+            that it serves: "frontal", and "left" or "right" for the image side that it looks to.
         subject: Samples with one subject stay on one side of a split.
         box: Where a detector found the object.
     """
@@ -85,6 +89,12 @@ class Dataset:
 
     def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
         return replace(self, samples=tuple(samples))
+
+    def to(self, scheme: str | Scheme) -> "Dataset":
+        """The same samples in another scheme. Points that cannot be derived are NaN."""
+        target = get_scheme(scheme)
+        samples = [replace(s, points=convert(s.points, self.scheme, target)) for s in self]
+        return Dataset(samples, target, self.name)
 
     def where(self, keep: Callable[[Sample], object]) -> "Dataset":
         return self.with_samples(filter(keep, self))

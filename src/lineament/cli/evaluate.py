@@ -6,19 +6,17 @@ from typing import Annotated
 import typer
 
 import lineament
-from lineament.cli.shared import MODEL_HELP, DatasetPath, DetectorName, Effort, SchemeName
+from lineament.cli.shared import (
+    MODEL_HELP,
+    DatasetPath,
+    DetectorName,
+    Effort,
+    SchemeName,
+    files_of,
+    protect,
+)
+from lineament.errors import missing_extra
 from lineament.progress import bars
-
-_COLUMNS = {
-    "count": "d",
-    "misses": "d",
-    "median": ".2f",
-    "mean": ".2f",
-    "mean_found": ".2f",
-    "failure_rate": ".1%",
-    "auc": ".3f",
-    "median_ms": ".2f",
-}
 
 
 def evaluate(
@@ -26,13 +24,26 @@ def evaluate(
     model: Annotated[
         list[str] | None, typer.Option("--model", "-m", help=f"{MODEL_HELP} Repeat it to compare.")
     ] = None,
+    predictions: Annotated[
+        list[Path] | None,
+        typer.Option(help="Score another tool's JSON lines or folder of .pts files."),
+    ] = None,
+    predictions_scheme: Annotated[
+        str | None, typer.Option(help="Their scheme, if they do not name it.")
+    ] = None,
     measure: Annotated[
         str | None,
-        typer.Option(help="me17, ec68 or size. By default, the usual one for the scheme."),
+        typer.Option(
+            help="me17, pe17, mem17, ec68, ec51, ec49, rms, weighted or size. "
+            "By default, the usual one for the scheme."
+        ),
     ] = None,
     boxes: Annotated[
         Path | None,
         typer.Option(help="Start from these boxes (image,x0,y0,x1,y1), not the detector."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Write an HTML page of charts and the worst fits.")
     ] = None,
     scheme: SchemeName = None,
     detector: DetectorName = None,
@@ -41,26 +52,30 @@ def evaluate(
 ) -> None:
     """Measure models' errors on labelled images. A miss is an infinite error."""
     from lineament.cli.json_lines import to_json
+    from lineament.evaluation.evaluate import summary_rows
 
-    models = {name: lineament.load(name) for name in model or ["face68"]}
+    models = {name: lineament.load(name) for name in model or ([] if predictions else ["face68"])}
     data = lineament.read_dataset(dataset, scheme)
+    if report is not None:
+        protect(
+            [*files_of(dataset, data), boxes, *map(Path, models), *(predictions or ())], [report]
+        )
+        with missing_extra("plots", "A report"):
+            import matplotlib  # noqa: F401  Found missing now, and not after the work.
     results = {
-        name: lineament.evaluate(
+        str(path): lineament.evaluate_predictions(path, data, measure, scheme=predictions_scheme)
+        for path in predictions or ()
+    }
+    for name, one in models.items():
+        results[name] = lineament.evaluate(
             one, data, measure, boxes=boxes, detector=detector, effort=effort, progress=bars
         )
-        for name, one in models.items()
-    }
     if as_json:
         print(*(to_json({"model": name} | r.summary) for name, r in results.items()), sep="\n")
-        return
-    chosen = next(iter(results.values())).measure
-    print(f"{data.name}, {chosen.name}: {chosen.description}. A failure is above {chosen.failure}.")
-    rows = [["model", "start", *_COLUMNS]]
-    for name, result in results.items():
-        figures = result.summary
-        rows.append(
-            [name, result.start, *(format(figures[key], form) for key, form in _COLUMNS.items())]
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    else:
+        rows = summary_rows(results)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        print(f"{data.name}, {next(iter(results.values())).caption}")
+        print(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), sep="\n")
+    if report is not None:
+        lineament.write_report(results, report)

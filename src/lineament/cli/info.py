@@ -1,12 +1,14 @@
 """`lineament info`."""
 
 import textwrap
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import lineament
-from lineament.cli.shared import MODEL_HELP
+from lineament.cli.shared import MODEL_HELP, protect
+from lineament.errors import LineamentError, missing_extra
 
 
 def info(
@@ -14,9 +16,26 @@ def info(
     points: Annotated[
         bool, typer.Option("--points", help="List each point's number and name.")
     ] = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(help="Draw the scheme and shape modes in a .png, .svg or .pdf file."),
+    ] = None,
+    image: Annotated[
+        Path | None, typer.Option(help="With --plot: also draw a match surface on this image.")
+    ] = None,
+    point: Annotated[
+        str, typer.Option(help="The name or number of the point whose surface it is.")
+    ] = "0",
 ) -> None:
     """Show a model's card: its scheme, data, terms, recipe and figures."""
     loaded = lineament.load(model)
+    if plot is not None:
+        with missing_extra("plots", "A plot"):
+            from lineament.evaluation.inspection import plot_model
+        protect([image, Path(model)], [plot])
+        plot_model(loaded, plot, image, int(point) if point.isdecimal() else point)
+    elif image is not None:
+        raise LineamentError("--image needs --plot, the file to draw in")
     scheme, sizes = loaded.scheme, (f"{stage.framing.size:.0f}" for stage in loaded.cascade.stages)
     facts = {
         "name": loaded.name,

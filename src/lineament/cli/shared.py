@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
+import lineament
 from lineament.errors import LineamentError
 
+SCHEMES = "ibug68, stasm77, muct76, xm2vts68, ar22, bioid20 or me17"
 MODEL_HELP = "A bundled model (face68, stasm77) or a model file."
 DatasetPath = Annotated[
     Path, typer.Argument(help="A .shape file, or a folder of images with a .pts file beside each.")
 ]
-SchemeName = Annotated[
-    str | None, typer.Option(help="What the data's points mean: ibug68, stasm77, bioid20 or me17.")
-]
+SchemeName = Annotated[str | None, typer.Option(help=f"What the data's points mean: {SCHEMES}.")]
 DetectorName = Annotated[
     str | None, typer.Option(help="The face detector: network (the default) or viola-jones.")
 ]
@@ -27,6 +27,16 @@ Effort = Annotated[
 
 def complain(error: Exception) -> None:
     print(f"lineament: {error}", file=sys.stderr)
+
+
+def files_of(path: Path, dataset: "lineament.Dataset") -> list[Path]:
+    """The files that a data set was, or may have been, read from."""
+    images = [Path(sample.name) for sample in dataset]
+    return [
+        path,
+        *images,
+        *(image.with_suffix(ending) for image in images for ending in (".pts", ".PTS")),
+    ]
 
 
 def protect(inputs: Iterable[object], outputs: Iterable[Path]) -> None:

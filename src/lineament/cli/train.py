@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import lineament
-from lineament.cli.shared import DatasetPath, SchemeName, protect
+from lineament.cli.shared import DatasetPath, SchemeName, files_of, protect
 from lineament.progress import bars
 
 
@@ -16,12 +16,19 @@ def train(
     dataset: DatasetPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     method: Annotated[
-        str,
+        str | None,
         typer.Option(
-            help="regression (seconds), network (the most accurate with many images; needs "
-            "PyTorch) or hat (the thesis's Active Shape Model)."
+            help="regression (the default; quick), network (the most accurate with many images; "
+            "needs PyTorch), or the thesis's classic, gradient2d, hat or multiview."
         ),
-    ] = "regression",
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML file of changes to the method's settings.")
+    ] = None,
+    views: Annotated[
+        Path | None,
+        typer.Option(help="For multiview: a CSV file of image,view (left, frontal or right)."),
+    ] = None,
     scheme: SchemeName = None,
     subject: Annotated[
         str | None,
@@ -35,9 +42,12 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on labelled images."""
+    from lineament.formats.view_labels import with_views
+
+    settings = lineament.read_settings(config, method) if config else method or "regression"
     data = lineament.read_dataset(dataset, scheme, subject=subject)
-    images = [sample.image for sample in data if isinstance(sample.image, Path)]
-    protect([dataset, *images, *(image.with_suffix(".pts") for image in images)], [output])
-    model = lineament.train(data, method, seed=seed, checkpoint=checkpoint, progress=bars)
+    data = data if views is None else with_views(data, views)
+    protect([*files_of(dataset, data), config, views], [output])
+    model = lineament.train(data, settings, seed=seed, checkpoint=checkpoint, progress=bars)
     replace(model, card={**model.card, "name": output.stem}).save(output)
     print(f"Saved {output}, trained on {model.card['data']}.", file=sys.stderr)

@@ -16,6 +16,7 @@ from lineament.geometry import bounding_box, box_overlaps, box_size
 _SIZES, _LEAST_ODDS = (32, 64), (5.5, 7.0)
 # A model that has seen only studio faces doubts others, so it cannot overrule a sure detector.
 _SURE_DETECTOR = 7.5
+_LOST = 0.2  # Below this confidence, the eyes and mouth may have given a bad start.
 _WORTH_TURNING = (4, 11)
 _CONVINCING_PRESENCE = 6.5
 
@@ -29,7 +30,7 @@ def examine(detection: Detection, fit: Callable[[Detection], Outcome]) -> Outcom
     outcome, unanchored = fit(detection), detection._replace(anchors=None)
     if detection.odds + outcome.presence < _WORTH_TURNING[0] and detection.odds < _SURE_DETECTOR:
         return None
-    if outcome.confidence < 0.5 and detection.anchors is not None:
+    if outcome.confidence < _LOST and detection.anchors is not None:
         outcome = max(outcome, fit(unanchored), key=lambda rival: rival.confidence)
     if detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < _SURE_DETECTOR:
         # An overturned face can pass for a poor upright one, until it is seen the right way up.

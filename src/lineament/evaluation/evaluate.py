@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,30 +22,47 @@ from lineament.records import Dataset
 from lineament.schemes import Scheme
 
 _log = logging.getLogger("lineament")
+_COLUMNS = {
+    "start": "",
+    "count": "d",
+    "misses": "d",
+    "median": ".2f",
+    "mean": ".2f",
+    "mean_found": ".2f",
+    "failure_rate": ".1%",
+    "auc": ".3f",
+    "median_ms": ".2f",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Errors on a data set, in percent.
+    """Errors on a data set.
 
     Attributes:
-        start: "boxes", "detector", or "no box" for a model that locates its object itself.
-        point_errors: (samples, points): NaN where a label is missing, infinite for a miss.
+        start: "boxes", "detector", "file", or "no box" for a model that locates its object itself.
+        found: (samples, n, 2), the shapes that were scored, in `scheme`. NaN for a miss.
+        point_errors: (samples, points): NaN where a point is not scored, infinite for a miss.
         seconds: For each sample, from the decoded image to the fit.
     """
 
-    dataset: str
-    measure: Measure
+    dataset: Dataset
+    measure: Measure = field(repr=False)
     start: str
+    scheme: Scheme = field(repr=False)
+    found: Array = field(repr=False)
     point_errors: Array = field(repr=False)
     seconds: Array = field(repr=False)
 
     @property
     def errors(self) -> Array:
-        """Each sample's mean error. NaN if it lacks the labels that the measure needs."""
-        labelled = (~np.isnan(self.point_errors)).sum(axis=1)
-        errors: Array = np.nansum(self.point_errors, axis=1) / np.where(labelled, labelled, np.nan)
-        return errors
+        """Each sample's error. NaN if it lacks the labels that the measure needs."""
+        return self.measure.pooled(self.point_errors)
+
+    @property
+    def caption(self) -> str:
+        measure = self.measure
+        return f"{measure.name}: {measure.description}. A failure is above {measure.failure}."
 
     @property
     def summary(self) -> dict[str, str | float]:
@@ -57,7 +74,7 @@ class Evaluation:
         errors, limit = self._scored, self.measure.failure
         found = errors[np.isfinite(errors)]
         return {
-            "dataset": self.dataset,
+            "dataset": self.dataset.name,
             "measure": self.measure.name,
             "start": self.start,
             "count": len(errors),
@@ -78,7 +95,8 @@ class Evaluation:
 
     @property
     def _scored(self) -> Array:
-        scored: Array = self.errors[~np.isnan(self.errors)]
+        errors = self.point_errors if self.measure.pooling == "none" else self.errors
+        scored: Array = errors[~np.isnan(errors)]
         return scored
 
 
@@ -95,7 +113,8 @@ def evaluate(
     """Score `model` from the samples' boxes if they all have one, and otherwise end to end.
 
     Args:
-        measure: "me17", "ec68" or "size". By default, the usual one for the data's scheme.
+        measure: "me17", "pe17", "mem17", "ec68", "ec51", "ec49", "rms", "weighted" or "size". By
+            default, the usual one for the data's scheme.
         boxes: A CSV file of boxes to start from: image, x0, y0, x1, y1.
     """
     if dataset.scheme == Scheme.numbered(len(model.scheme)) != model.scheme:
@@ -128,15 +147,35 @@ def score(
 ) -> Evaluation:
     """Score the shapes that any tool found in each sample's image."""
     chosen, rows = get_measure(measure, dataset.scheme), []
-    for sample, found in zip(dataset, shapes, strict=True):
-        points = found[0] if found and start != "detector" else on_object(found, sample.points)
-        points = np.full((len(scheme), 2), np.nan) if points is None else points
+    chosen.check(scheme, dataset.scheme)
+    scored = np.full((len(dataset), len(scheme), 2), np.nan)
+    for sample, found, points in zip(dataset, shapes, scored, strict=True):
+        match = (
+            found[0]
+            if found and start not in ("detector", "file")
+            else on_object(found, sample.points)
+        )
+        points[:] = np.nan if match is None else match
         rows.append(chosen.point_errors(points, scheme, sample.points, dataset.scheme))
     if np.isnan(rows).all():
         raise DatasetError(
             f"{dataset.name} has no samples with the points that {chosen.name} needs"
         )
-    return Evaluation(dataset.name, chosen, start, np.array(rows), np.array(seconds))
+    return Evaluation(dataset, chosen, start, scheme, scored, np.array(rows), np.array(seconds))
+
+
+def summary_rows(results: Mapping[str, Evaluation]) -> list[list[str]]:
+    """A header, and a row of text for each result."""
+    rows = [["model", *_COLUMNS]]
+    for name, result in results.items():
+        figures = result.summary
+        rows.append(
+            [
+                name,
+                *(format(figures[key], form).replace("nan", "-") for key, form in _COLUMNS.items()),
+            ]
+        )
+    return rows
 
 
 def on_object(found: Sequence[Array], truth: Array) -> Array | None:

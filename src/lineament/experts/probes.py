@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from lineament.arrays import Array, freeze, require, require_count
 from lineament.features.frames import Frame
+from lineament.features.gradient2d import Gradient2d
 from lineament.features.hat import Hat
 from lineament.features.profiles import describe_profiles, whisker_directions
 
@@ -78,7 +79,7 @@ class WhiskerProbe:
 class GridProbe:
     """2D descriptors within `reach` pixels, at every `step`."""
 
-    descriptor: Hat
+    descriptor: Hat | Gradient2d
     reach: int = 4
     step: int = 2
 

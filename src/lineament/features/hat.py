@@ -187,6 +187,20 @@ def _tap(weights: Array, at: int, value: object, total: object) -> object:
     return total
 
 
+@inner
+def place_patches(points: Array, extent: int, width: int, height: int) -> tuple[Array, Array]:
+    """The corners and centres of squares on the pixel grid, kept off the frame's rim."""
+    if min(width, height) < extent + 2 or len(points) == 0:
+        raise ValueError("the frame is smaller than a descriptor")
+    corners, centres = np.empty((len(points), 2), np.int64), np.empty((len(points), 2))
+    for i in range(len(points)):
+        for axis in range(2):
+            corner = int(np.floor(points[i, axis] - extent / 2 + 1))
+            corners[i, axis] = min(max(corner, 1), (height if axis else width) - 1 - extent)
+            centres[i, axis] = corners[i, axis] + (extent - 1) / 2
+    return corners, centres
+
+
 @fast_kernel
 def _describe_grids(
     pixels: Array,
@@ -201,16 +215,10 @@ def _describe_grids(
 ) -> tuple[Array, Array]:
     count, columns, patch = len(points), len(weights) - rows, weights.shape[1]
     extent = patch + (side - 1) * step
-    if min(pixels.shape[0], pixels.shape[1]) < extent + 2 or count == 0:
-        raise ValueError("the frame is smaller than a descriptor")
-    corners, centres = np.empty((count, 2), np.int64), np.empty((count, 2))
+    corners, centres = place_patches(points, extent, pixels.shape[1], pixels.shape[0])
     left = top = 1 << 30
     right = bottom = 0
     for i in range(count):
-        for axis in range(2):
-            corner = int(np.floor(points[i, axis] - extent / 2 + 1))
-            corners[i, axis] = min(max(corner, 1), pixels.shape[1 - axis] - 1 - extent)
-            centres[i, axis] = corners[i, axis] + (extent - 1) / 2
         left, right = min(left, corners[i, 0]), max(right, corners[i, 0] + extent)
         top, bottom = min(top, corners[i, 1]), max(bottom, corners[i, 1] + extent)
     width, height = right - left, bottom - top

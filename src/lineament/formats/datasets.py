@@ -10,13 +10,14 @@ from pathlib import Path
 
 from lineament.errors import DatasetError
 from lineament.formats.folders import ImageFolders
-from lineament.formats.pts import read_pts
-from lineament.formats.shape_file import read_shape_file
+from lineament.formats.pts import pts_files, pts_text, read_pts
+from lineament.formats.shape_file import read_shape_file, shape_text
 from lineament.records import Dataset, Sample
 from lineament.schemes import BUILT_IN, Scheme, get_scheme
-from lineament.schemes.heads import resembles
+from lineament.schemes.heads import misfit
 
 _log = logging.getLogger("lineament")
+_LARGEST_MISFIT = 0.16  # Real faces reach about 0.1, and points in another order 0.3.
 
 
 def _read_pts_files(paths: list[Path]) -> list[Sample]:
@@ -45,8 +46,7 @@ def read_dataset(
     if not path.exists():
         raise DatasetError(f"cannot read {path}: no such file or folder")
     if path.is_dir():
-        files = (p for p in path.rglob("*") if p.suffix.lower() == ".pts")
-        samples = _read_pts_files(sorted(p for p in files if not p.name.startswith(".")))
+        samples = _read_pts_files(pts_files(path))
     elif path.suffix.lower() in _READERS:
         samples = _READERS[path.suffix.lower()](path)
     else:
@@ -61,11 +61,30 @@ def read_dataset(
         return Dataset(samples, get_scheme(scheme), path.resolve().name)
     count = Counter(len(sample.points) for sample in samples).most_common(1)[0][0]
     dataset = Dataset(samples, Scheme.numbered(count), path.resolve().name)
-    for known in BUILT_IN.values():
-        if len(known) == count and resembles(dataset.shapes, known):
-            _log.warning("Reading %s as scheme %s, which its shapes match.", path, known.name)
-            return replace(dataset, scheme=known)
+    misfits = {
+        known: misfit(dataset.shapes, known) for known in BUILT_IN.values() if len(known) == count
+    }
+    if misfits and misfits[best := min(misfits, key=misfits.__getitem__)] < _LARGEST_MISFIT:
+        _log.warning("Reading %s as scheme %s, which its shapes match.", path, best.name)
+        return replace(dataset, scheme=best)
     return dataset
+
+
+def dataset_files(dataset: Dataset, path: Path) -> dict[Path, str]:
+    """The text of each file that saves `dataset` as `path`: `.shape`, `.pts`, or else a folder."""
+    if path.suffix.lower() == ".shape":
+        return {path: shape_text(dataset.samples, path)}
+    if path.suffix and path.suffix.lower() != ".pts" and not path.is_dir():
+        raise DatasetError(f"cannot write {path}: give a .shape file, a .pts file or a folder")
+    images = [Path(sample.name).resolve() for sample in dataset]
+    top = os.path.commonpath([image.parent for image in images])
+    one_file = path.suffix.lower() == ".pts"
+    names = [
+        path if one_file else path / image.relative_to(top).with_suffix(".pts") for image in images
+    ]
+    if len(set(names)) < len(names):
+        raise DatasetError(f"cannot write {path}: a .pts file holds only one shape; use .shape")
+    return {name: pts_text(sample.points) for name, sample in zip(names, dataset, strict=True)}
 
 
 def _subject_of(sample: Sample, pattern: str) -> str:

@@ -10,15 +10,18 @@ from typing import IO
 from lineament.errors import DatasetError, LineamentError
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that hold something, stripped, with their 1-based numbers."""
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise DatasetError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise DatasetError(f"cannot read {path}: it is not UTF-8 text; save it as UTF-8") from None
-    lines = enumerate(map(str.strip, text.splitlines()), start=1)
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that hold something, stripped, with their 1-based numbers."""
+    lines = enumerate(map(str.strip, read_text(path).splitlines()), start=1)
     return [(number, line) for number, line in lines if line]
 
 

@@ -1,7 +1,8 @@
 """Stasm's `.shape` files: many tagged shapes a file, with (0, 0) for a missing point."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,20 @@ def read_shape_file(path: Path) -> list[Sample]:
             points = points * (1, -1) + (width / 2, height / 2 - 1)
         samples.append(Sample(image, points, frozenset(t for t in bits if tag & bits[t])))
     return samples
+
+
+def shape_text(samples: Sequence[Sample], path: Path) -> str:
+    """A `.shape` file to be saved at `path`, which its images' names are relative to."""
+    lines = [f"shape {path.name}", ""]
+    for sample in samples:
+        name = Path(os.path.relpath(Path(sample.name).resolve(), path.parent.resolve())).as_posix()
+        if re.search(r'["\n\r]|\s#', name):
+            raise DatasetError(f"a .shape file cannot hold the image name {name!r}")
+        # A point that truly lies at the origin is nudged, or it would read back as missing (3.13).
+        points = np.nan_to_num(sample.points + (sample.points == 0).all(axis=1)[:, None] * (0.1, 0))
+        lines.append(f'{sum(_TAGS.get(tag, 0) for tag in sample.tags):08x} "{name}"')
+        lines += [f"{{ {len(points)} 2", *(f"{x:.10g} {y:.10g}" for x, y in points), "}"]
+    return "\n".join(lines) + "\n"
 
 
 def _read_matrix(lines: Lines, path: Path, heading: int) -> Array:

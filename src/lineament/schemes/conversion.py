@@ -1,45 +1,63 @@
-"""A shape in another scheme."""
+"""A shape in another scheme: each new point is a copy of an old one, or a mix of some near it."""
 
+import re
 from functools import cache
 
 import numpy as np
 
 from lineament.arrays import Array
 from lineament.errors import LineamentError
+from lineament.schemes.faces import IBUG68, MUCT76, STASM77, XM2VTS68
+from lineament.schemes.learnt import measured_head, mixes
 from lineament.schemes.scheme import Scheme
 
-# Points that lie midway between others, for a scheme that lacks them.
-_MIDWAY = {
-    f"{side}_{name}": [[f"{side}_{part}" for part in parts] for parts in choices]
-    for side in ("right", "left")
-    for name, choices in {
-        "pupil": [["eye_top_outer", "eye_top_inner", "eye_bottom_outer", "eye_bottom_inner"]],
-        "nostril": [["nose_base_outer", "nose_base_inner"]],
-    }.items()
-}
+LEARNT = (IBUG68, MUCT76, XM2VTS68)  # These have fitted mixes to and from stasm77.
 
 
 def convert(points: Array, source: Scheme, target: Scheme) -> Array:
-    """(..., n, 2) points in `target`. Those that cannot be derived are NaN."""
+    """(n, 2) points in `target`. Those that cannot be derived are NaN."""
     if source == target:
         return points.copy()
     weights = conversion(source, target)
+    missing, needs = np.isnan(points[:, 0]), weights != 0
+    if source in (IBUG68, STASM77) and missing.any() and (~missing).sum() > len(source) / 2:
+        # A mix draws a little on many points. The mean head stands in for all but its main one.
+        head = np.c_[measured_head(source)[:, : points.shape[1]], np.ones(len(source))]
+        filled = head @ np.linalg.lstsq(head[~missing], points[~missing], rcond=None)[0]
+        points, needs = (
+            np.where(missing[:, None], filled, points),
+            weights == weights.max(axis=1)[:, None],
+        )
     converted: Array = weights @ np.nan_to_num(points)
-    converted[(weights != 0) @ np.isnan(points) | ~weights.any(axis=1, keepdims=True)] = np.nan
+    converted[needs @ missing | ~weights.any(axis=1)] = np.nan
     return converted
 
 
 @cache
 def conversion(source: Scheme, target: Scheme) -> Array:
     """(target, source) weights. A row sums to 1, or is all zero if its point cannot be derived."""
-    weights = np.zeros((len(target), len(source)))
-    for row, name in zip(weights, target.points, strict=True):
-        if name in source.points and not name.isdigit():
-            row[source.index(name)] = 1
-        for parts in _MIDWAY.get(name, ()):
-            if not row.any() and source.has(*parts):
-                members = np.hstack([source.select(part) for part in parts])
-                row[members] = 1 / len(members)
+    weights = _direct(source, target)
+    if source in LEARNT and target != STASM77:
+        onward, inward = _direct(STASM77, target), _direct(source, STASM77)
+        whole = ~((onward != 0) @ ~inward.any(axis=1))
+        weights = np.where(
+            weights.any(axis=1, keepdims=True), weights, onward @ inward * whole[:, None]
+        )
     if not weights.any():
         raise LineamentError(f"schemes {source.name} and {target.name} have no points in common")
+    return weights
+
+
+def _direct(source: Scheme, target: Scheme) -> Array:
+    if (source == STASM77 and target in LEARNT) or (target == STASM77 and source in LEARNT):
+        return mixes(source, target)
+    weights = np.zeros((len(target), len(source)))
+    same_jaw = len(source.groups.get("jaw", ())) == len(target.groups.get("jaw", ()))
+    for row, name in zip(weights, target.points, strict=True):
+        if source == STASM77:
+            name = name.replace("jaw_side", "jaw_3")
+        elif re.search("jaw_[1-9]", name) and not same_jaw:
+            continue
+        if name in source.points and not name.isdigit():
+            row[source.index(name)] = 1
     return weights

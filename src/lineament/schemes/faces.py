@@ -1,6 +1,7 @@
 """The built-in face schemes. Left and right are the subject's own.
 
-A name means the same place in every scheme that has it. Mirror pairs follow from the names.
+A name means about the same place in every scheme that has it, except that jaws are divided in
+different numbers of steps. Mirror pairs follow from the names.
 """
 
 from collections.abc import Iterable
@@ -122,6 +123,53 @@ STASM77 = _face(
     [_loop(range(16)), _loop(range(16, 22)), _loop(range(22, 28)), [50, 58, 57, 56, 55, 54, 48]],
 )
 
+_XM2VTS_BROW = (
+    "brow_outer brow_top_outer brow_top_inner brow_inner brow_bottom_inner brow_bottom_outer"
+)
+_XM2VTS_EYE = "eye_outer eye_top eye_inner eye_bottom pupil"
+_XM2VTS_GROUPS: dict[str, Iterable[int]] = {
+    "jaw": range(15),
+    "left_brow": range(15, 21),
+    "right_brow": range(21, 27),
+    "right_eye": range(27, 31),
+    "left_eye": range(32, 36),
+    "nose": [*range(37, 48), 67],
+    "mouth": range(48, 67),
+    "outer_lips": range(48, 60),
+    "inner_lips": [48, 65, 64, 63, 54, 62, 61, 60],
+}
+_XM2VTS_LINES = [range(15), _loop(range(15, 21)), _loop(range(21, 27)), range(37, 46)]
+XM2VTS68 = _face(
+    "xm2vts68",
+    [
+        *_jaw(7),
+        *_side("left", _XM2VTS_BROW),
+        *_side("right", _XM2VTS_BROW),
+        *_side("right", _XM2VTS_EYE),
+        *_side("left", _XM2VTS_EYE),
+        *_side("right", "nose_top nose_side nose_wing nose_base_outer"),
+        "nose_base",
+        *_side("left", "nose_base_outer nose_wing nose_side nose_top"),
+        *["right_nostril", "left_nostril"],
+        *["right_mouth_corner", *_across("upper_lip_top", "outer", "inner"), "left_mouth_corner"],
+        *_across("lower_lip_bottom", "outer", "inner")[::-1],
+        *_across("lower_lip_top", "side"),
+        *_across("upper_lip_bottom", "side")[::-1],
+        *["mouth_centre", "nose_tip"],
+    ],
+    _XM2VTS_GROUPS,
+    _XM2VTS_LINES,
+)
+
+_MUCT_EYE = "eye_top_outer eye_top_inner eye_bottom_inner eye_bottom_outer"
+MUCT76 = _face(
+    "muct76",
+    [*XM2VTS68.points, *_side("right", _MUCT_EYE), *_side("left", _MUCT_EYE)],
+    _XM2VTS_GROUPS
+    | {"right_eye": [27, 68, 28, 69, 29, 70, 30, 71], "left_eye": [32, 72, 33, 73, 34, 74, 35, 75]},
+    _XM2VTS_LINES,
+)
+
 BIOID20 = _face(
     "bioid20",
     [
@@ -134,6 +182,13 @@ BIOID20 = _face(
     ],
     {"right_eye": [9, 10], "left_eye": [11, 12], "mouth": [2, 17, 3, 18]},
     [[4, 5], [6, 7], [9, 10], [11, 12], [15, 14, 16], _loop([2, 17, 3, 18])],
+)
+
+AR22 = _face(
+    "ar22",
+    [*BIOID20.points, "right_jaw_side", "left_jaw_side"],
+    dict(BIOID20.groups),
+    [*BIOID20.outline, [8, 20, 19, 21, 13]],
 )
 
 ME17 = _face(

@@ -1,17 +1,17 @@
 """Mean heads in 3D, and what they tell about a shape: its pose, and whose scheme it is in."""
 
-import json
 import math
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from lineament.arrays import Array
+from lineament.schemes.conversion import convert
+from lineament.schemes.faces import IBUG68, STASM77
+from lineament.schemes.learnt import measured_head
 from lineament.schemes.scheme import Scheme
 
-HEADS_FILE = Path(__file__).with_name("heads.json")
 _UNSTEADY = ("forehead", "lower_lip")  # Hairlines differ, and mouths open.
 
 
@@ -31,11 +31,11 @@ class Pose(NamedTuple):
 
 @cache
 def head_of(scheme: Scheme) -> Array:
-    """(n, 3): x right, y down, z away from the camera. NaN for names that no head has."""
-    heads = _heads()
-    known = {name: place for head in heads.values() for name, place in head.items()}
-    known |= heads.get(scheme.name, {})
-    return np.array([known.get(name, [math.nan] * 3) for name in scheme.points])
+    """(n, 3): x right, y down, z away from the camera. NaN for points that no head has."""
+    source = IBUG68 if scheme == IBUG68 else STASM77
+    if not set(scheme.points) & set(source.points):
+        return np.full((len(scheme), 3), np.nan)
+    return convert(measured_head(source), source, scheme)
 
 
 def pose_of(points: Array, scheme: Scheme) -> Pose | None:
@@ -71,8 +71,8 @@ def angles_of(rotation: Array) -> Pose:
     return Pose(*map(math.degrees, (yaw, pitch, roll)))
 
 
-def resembles(shapes: Array, scheme: Scheme) -> bool:
-    """Whether (m, n, 2) `shapes` look like views of the scheme's head, point for point."""
+def misfit(shapes: Array, scheme: Scheme) -> float:
+    """How far (m, n, 2) `shapes` are from views of the scheme's head, as a share of their size."""
     head, misfits = head_of(scheme), []
     for shape in shapes[:: len(shapes) // 50 + 1]:
         used = ~np.isnan(head[:, 0] + shape[:, 0])
@@ -80,15 +80,9 @@ def resembles(shapes: Array, scheme: Scheme) -> bool:
             solid, flat = (a[used] - a[used].mean(axis=0) for a in (head, shape))
             rest = flat - solid @ np.linalg.lstsq(solid, flat, rcond=None)[0]
             misfits.append(np.linalg.norm(rest) / (np.linalg.norm(flat) + 1e-12))
-    return bool(misfits) and bool(np.median(misfits) < 0.16)
+    return float(np.median(misfits)) if misfits else math.inf
 
 
 @cache
 def _steady(scheme: Scheme) -> Array:
     return np.array([not any(part in name for part in _UNSTEADY) for name in scheme.points])
-
-
-@cache
-def _heads() -> dict[str, dict[str, list[float]]]:
-    heads: dict[str, dict[str, list[float]]] = json.loads(HEADS_FILE.read_text())
-    return heads

@@ -28,3 +28,14 @@ def force_positive_definite(matrix: Array, floor: float = 1e-6) -> Array:
     values = np.maximum(values, np.maximum(floor * values[..., -1:], 1e-12))
     forced: Array = (vectors * values[..., None, :]) @ vectors.swapaxes(-1, -2)
     return forced
+
+
+def trim(precision: Array, kept: Array) -> Array:
+    """A positive-definite precision that is zero outside the mask `kept` (thesis Fig. 5.11)."""
+    for attempt in range(60):
+        trimmed: Array = precision * kept
+        if np.linalg.eigvalsh(trimmed)[0] > 0:
+            break
+        # A rising floor ends the loop in a few turns, where a fixed one only creeps toward it.
+        precision = force_positive_definite(trimmed, min(1e-3 * 2**attempt, 1))
+    return trimmed

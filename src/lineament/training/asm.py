@@ -16,7 +16,7 @@ from lineament.search import Stage
 from lineament.shape.pca import ShapeLimits, ShapeModel
 from lineament.training.augmentation import Augmenter
 from lineament.training.mars import Examples
-from lineament.training.matchers import fit_matcher
+from lineament.training.matchers import Task, fit_matcher
 from lineament.training.parallel import in_parallel
 from lineament.training.settings import AsmSettings
 
@@ -50,6 +50,8 @@ def train_asm(
 ) -> tuple[Stage, ...]:
     scheme, mean = training.scheme, training.mean
     shapes = list(training.specimens.shapes)
+    if settings.impute:
+        shapes = [imputed(shape, mean) for shape in shapes]
     if training.mirrors:
         shapes += [scheme.mirrored(shape, 0) for shape in shapes]
     shape_model = ShapeModel.learn(np.array(shapes), max(settings.modes))
@@ -58,14 +60,18 @@ def train_asm(
     framings = [
         Framing(mean * training.size / 2**level, margin) for level in range(settings.levels)
     ]
-    learnt = _gather(training, plans, framings, settings.views, seed, progress)
-    tuned = _gather(tuning, plans, framings, settings.views // 10, seed + 1, progress)
+    learnt = _gather(training, plans, framings, settings.views, settings.impute, seed, progress)
+    tuned = _gather(
+        tuning, plans, framings, settings.views // 10, settings.impute, seed + 1, progress
+    )
 
     scorers: list[list[Scorer]] = [[] for _ in framings]
     for number in progress(range(len(plans)), "Fitting matchers", len(plans)):
         plan = plans[number]
         sources = [partial(_examples, gathered, number, plan) for gathered in (learnt, tuned)]
-        matcher = fit_matcher(plan.matcher, len(plan.points), sources[0], sources[1], settings)
+        matcher = fit_matcher(
+            plan.matcher, Task(len(plan.points), plan.probe, sources[0], sources[1], settings)
+        )
         scorers[plan.level].append(Scorer(plan.points, plan.probe, matcher))
 
     stages: list[Stage] = []
@@ -76,7 +82,7 @@ def train_asm(
             shape_model.first(settings.modes[level]), settings.limit, settings.ellipsoid
         )
         stages += [Stage(framing, expert, (limits,), settings.rounds)] * settings.searches[level]
-    return tuple(stages)
+    return tuple(stages) * settings.stacks
 
 
 def whiskers(scheme: Scheme, mean: Array) -> Array:
@@ -122,6 +128,7 @@ def _gather(
     plans: list[_Plan],
     framings: list[Framing],
     views: int,
+    impute: bool,
     seed: int,
     progress: Progress,
 ) -> _Gathered:
@@ -137,7 +144,7 @@ def _gather(
     def gather(view: int) -> None:
         rng, (lap, index) = np.random.default_rng((seed, view)), divmod(view, len(specimens))
         image, points = augmenter.view(index, rng, mirror=augmenter.mirrors and lap % 2 == 1)
-        gathered.usable[view] = ~np.isnan(points[:, 0]) & ~spoiled_points(
+        gathered.usable[view] = (impute | ~np.isnan(points[:, 0])) & ~spoiled_points(
             augmenter.scheme, specimens.tags[index]
         )
         points = imputed(points, augmenter.mean)

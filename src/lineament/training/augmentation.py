@@ -54,9 +54,9 @@ class Augmentation:
     occlude: float = 0.0
 
 
-MILD = Augmentation(True, roll=5, stretch=0.03, bend=0.3, relight=0.5, degrade=0.3, occlude=0.1)
+MILD = Augmentation(True, roll=5.0, stretch=0.03, bend=0.3, relight=0.5, degrade=0.3, occlude=0.1)
 STRONG = Augmentation(
-    True, roll=8, stretch=0.06, bend=0.8, morph=0.5, relight=0.9, degrade=0.9, occlude=0.4
+    True, roll=8.0, stretch=0.06, bend=0.8, morph=0.5, relight=0.9, degrade=0.9, occlude=0.4
 )
 
 

@@ -1,13 +1,15 @@
 """Each training method's settings. The defaults are meant to be left alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lineament.errors import LineamentError
+from lineament.features.gradient2d import Gradient2d
 from lineament.features.hat import Hat
 from lineament.training.augmentation import MILD, STRONG, Augmentation
 
+MATCHERS = ("euclidean", "mahalanobis", "linear", "tree", "forest", "linear_svm", "rbf_svm", "mars")
 _THESIS_HAT = Hat()
-_STUDIO = Augmentation(True, roll=2, stretch=0.03, relight=0.5, degrade=0.6)
+_STUDIO = Augmentation(True, roll=2.0, stretch=0.03, relight=0.5, degrade=0.6)
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,10 @@ class AsmSettings:
 
     Attributes:
         descriptor: The 2D descriptor, or None for 1D profiles alone.
-        matcher: What scores 2D descriptors. Profiles use Mahalanobis distance.
+        matcher: What scores 2D descriptors: one of `MATCHERS`. Profiles use Mahalanobis distance.
+        trim: Covariances of 2D gradients more than this many pixels apart are dropped (5.7).
+        stacks: Whole searches in series, each starting where the last one ended (4.4.4).
+        impute: Fill in missing points and learn from them, as for three-quarter views (3.14).
         reach, step: The 2D search around a point, in pixels. A reach of 0 means profiles only.
         searches: How often the level is searched.
         modes, limit, ellipsoid: See `ShapeModel.conform`.
@@ -29,8 +34,11 @@ class AsmSettings:
         views: Small data sets are augmented up to this many views.
     """
 
-    descriptor: Hat | None = _THESIS_HAT
+    descriptor: Hat | Gradient2d | None = _THESIS_HAT
     matcher: str = "mars"
+    trim: float = 3.0
+    stacks: int = 1
+    impute: bool = False
     reach: tuple[int, ...] = (2, 4, 4, 0)
     step: int = 2
     searches: tuple[int, ...] = (1, 1, 1, 1)
@@ -40,7 +48,7 @@ class AsmSettings:
     profile_length: int = 9
     profile_reach: int = 3
     profile_groups: tuple[str, ...] = ("jaw", "forehead")
-    eye_mouth: float = 110
+    eye_mouth: float = 110.0
     rounds: int = 2
     leash: float = 0.03
     max_terms: int = 41
@@ -51,6 +59,10 @@ class AsmSettings:
     def __post_init__(self) -> None:
         if not len(self.reach) == len(self.searches) == len(self.modes) > 0:
             raise LineamentError("reach, searches and modes each need an entry for every level")
+        if self.matcher not in MATCHERS:
+            raise LineamentError(
+                f"unknown matcher {self.matcher!r}: choose from {', '.join(MATCHERS)}"
+            )
 
     @property
     def levels(self) -> int:
@@ -69,7 +81,7 @@ class RidgeSettings:
 
     sizes: tuple[float, ...] | None = None
     inputs: int = 2400
-    starts_an_input: float = 4
+    starts_an_input: float = 4.0
     augmentation: Augmentation = MILD
 
 
@@ -84,7 +96,7 @@ class Schedule:
     """
 
     views: int = 100_000
-    reuse: float = 4
+    reuse: float = 4.0
     batch: int = 128
     rate: float = 1.5e-3
     decay: float = 0.1
@@ -100,7 +112,7 @@ class NetworkSettings:
         width: The units that sum up the whole object. A multiple of 8.
     """
 
-    sizes: tuple[float, ...] = (24, 34, 50, 72, 96)
+    sizes: tuple[float, ...] = (24.0, 34.0, 50.0, 72.0, 96.0)
     units: tuple[int, ...] = (8, 16, 24, 24, 24)
     width: int = 192
     augmentation: Augmentation = STRONG
@@ -108,9 +120,43 @@ class NetworkSettings:
     dropout: float = 0.1
 
 
-Settings = AsmSettings | RidgeSettings | NetworkSettings
+# HAT on the jaw too, where the thesis has profiles: on photos in the wild it does much better.
+_FRONTAL = AsmSettings(profile_groups=("forehead",))
+_TURNED = replace(
+    _FRONTAL,
+    impute=True,
+    views=3500,
+    augmentation=Augmentation(roll=3.0, stretch=0.05, bend=0.5, relight=0.8, degrade=0.6),
+)
+
+
+@dataclass(frozen=True)
+class MultiviewSettings:
+    """A frontal and a three-quarter Active Shape Model (thesis 9.4).
+
+    Attributes:
+        boundary: The yaw, in degrees, beyond which the three-quarter model is used.
+    """
+
+    frontal: AsmSettings = _FRONTAL
+    turned: AsmSettings = _TURNED
+    boundary: float = 14.0
+
+
+Settings = AsmSettings | MultiviewSettings | RidgeSettings | NetworkSettings
 METHODS: dict[str, Settings] = {
     "regression": RidgeSettings(),
     "network": NetworkSettings(),
+    "classic": AsmSettings(None, "mahalanobis", reach=(0, 0, 0, 0), searches=(2, 2, 2, 2)),
+    "gradient2d": AsmSettings(
+        Gradient2d(), "mahalanobis", reach=(2, 2, 2, 0), step=1, searches=(2, 2, 2, 2)
+    ),
     "hat": AsmSettings(),
+    "multiview": MultiviewSettings(),
 }
+
+
+def preset(method: str) -> Settings:
+    if method.lower() not in METHODS:
+        raise LineamentError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
+    return METHODS[method.lower()]

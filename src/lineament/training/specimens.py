@@ -49,7 +49,9 @@ class Specimens:
     @classmethod
     def cut(cls, dataset: Dataset, size: float, progress: Progress = silent) -> "Specimens":
         """Objects larger than `size` are reduced to it."""
-        crops = in_parallel(partial(_crop, size=size), dataset.samples, "Reading images", progress)
+        crops = in_parallel(
+            partial(crop_around, size=size), dataset.samples, "Reading images", progress
+        )
         images, shapes = zip(*crops, strict=True)
         return cls(ImagePack.of(images), np.array(shapes), tuple(sample.tags for sample in dataset))
 
@@ -82,7 +84,7 @@ class Scenes:
         return self.boxes[first:last, 1:]
 
 
-def _crop(sample: Sample, size: float) -> tuple[Array, Array]:
+def crop_around(sample: Sample, size: float) -> tuple[Array, Array]:
     image = read_image(sample.image, grey=True)
     box, own_size = np.reshape(bounding_box(sample.points), (2, 2)), size_of(sample.points)
     last = np.array(image.shape[::-1]) - 1

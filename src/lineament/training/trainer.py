@@ -1,28 +1,42 @@
 """`train`: from a data set to a calibrated model, by any method."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from lineament.arrays import Array
 from lineament.cascade import Cascade
-from lineament.errors import DatasetError, LineamentError, missing_extra
+from lineament.errors import DatasetError, missing_extra
 from lineament.formats.images import image_size
 from lineament.geometry import generalised_procrustes, imputed, size_of
 from lineament.model import Model
+from lineament.multiview import Multiview
 from lineament.progress import Progress, silent
 from lineament.records import Dataset, Scene
+from lineament.shape.pca import ShapeModel
 from lineament.training.asm import search_size, train_asm
 from lineament.training.augmentation import Augmenter
 from lineament.training.calibration import calibrate
 from lineament.training.rehearsal import Rehearsal
 from lineament.training.ridge import frame_sizes, train_ridge
-from lineament.training.settings import METHODS, AsmSettings, NetworkSettings, Settings
+from lineament.training.settings import (
+    METHODS,
+    AsmSettings,
+    MultiviewSettings,
+    NetworkSettings,
+    RidgeSettings,
+    Settings,
+    preset,
+)
 from lineament.training.specimens import Scenes, Specimens
+from lineament.training.views import by_view, fit_yaw_models
 
 _UNFIT = frozenset({"bad_image", "cropped", "obscured"})
+_SCENE_STEP = 8  # One scene in this many is set aside, so that calibration sees only new ones.
+_MODES_KEPT = 50
 _FEWEST_SAMPLES, _FEWEST_POINTS, _MOST_POINTS = 3, 3, 1000
 
 
@@ -38,68 +52,87 @@ def train(
     """Train a model. Some samples are set aside to tune it and to calibrate its uncertainty.
 
     Args:
-        method: "regression", "network" or "hat", or the settings of one of them.
+        method: "regression", "network", or one of the thesis's "classic", "gradient2d", "hat" and
+            "multiview"; or the settings of one of them.
         scenes: Images with boxes around all their objects, or with none. They teach `confidence`
             what else the model may be shown.
         checkpoint: A file in which network training keeps its progress, and from which it resumes.
     """
-    if isinstance(method, str) and method not in METHODS:
-        raise LineamentError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
-    settings = METHODS[method] if isinstance(method, str) else method
+    settings = preset(method) if isinstance(method, str) else method
     dataset = _usable(dataset)
     own, aside = dataset.split(aside_share(len(dataset)), seed)
-    _require_every_point(own)
-    mean = mean_shape(own)
-
-    def augmenters(size: float, source_size: float) -> tuple[Augmenter, Augmenter]:
-        specimens = (Specimens.cut(part, source_size, progress) for part in (own, aside))
-        first, second = (
-            Augmenter(s, dataset.scheme, mean, size, settings.augmentation) for s in specimens
+    job = _Job(seed, scenes, None if checkpoint is None else Path(checkpoint), progress)
+    multiview = None
+    if isinstance(settings, MultiviewSettings):
+        (frontal, turned), (frontal_aside, turned_aside) = by_view(own), by_view(aside)
+        cascade = _train_cascade(frontal, frontal_aside, settings.frontal, job)
+        turned_cascade = _train_cascade(turned, turned_aside, settings.turned, job)
+        multiview = Multiview(
+            turned_cascade, settings.boundary, *fit_yaw_models(own, seed, progress)
         )
-        return first, second
+    else:
+        cascade = _train_cascade(own, aside, settings, job)
+    card = {
+        "name": dataset.name,
+        "method": next((name for name, known in METHODS.items() if known == settings), "custom"),
+        "data": f"{dataset.name}: {len(own)} samples, "
+        f"and {len(aside)} set aside to tune and calibrate",
+        "settings": repr(settings),
+        "seed": seed,
+    }
+    shapes = ShapeModel.learn(own.shapes, _MODES_KEPT)
+    return Model(dataset.scheme, cascade, _placement(own, cascade.mean), shapes, multiview, card)
 
-    # Scenes are set aside too, so that calibration sees only new ones.
-    own_scenes = Scenes.read(scene for number, scene in enumerate(scenes) if number % 8)
-    aside_scenes = Scenes.read(scenes[::8])
+
+class _Job(NamedTuple):
+    seed: int
+    scenes: Sequence[Scene]
+    checkpoint: Path | None
+    progress: Progress
+
+
+def _train_cascade(
+    own: Dataset, aside: Dataset, settings: AsmSettings | RidgeSettings | NetworkSettings, job: _Job
+) -> Cascade:
+    seed, scenes, checkpoint, progress = job
+    _require_every_point(own)
+    mean = mean_shape(own, settings.augmentation.mirror)
+
+    def augmenters(size: float, source_size: float) -> Iterator[Augmenter]:
+        for part in (own, aside):
+            specimens = Specimens.cut(part, source_size, progress)
+            yield Augmenter(specimens, own.scheme, mean, size, settings.augmentation)
+
     if isinstance(settings, AsmSettings):
-        size = search_size(mean, dataset.scheme, settings)
+        size = search_size(mean, own.scheme, settings)
         training, tuning = augmenters(size, 1.3 * size)
         stages = twins = train_asm(training, tuning, settings, seed, progress)
     elif isinstance(settings, NetworkSettings):
         with missing_extra("network", "Training a network"):
             from lineament.training.network import train_networks
         training, tuning = augmenters(1.15 * max(settings.sizes), 1.6 * max(settings.sizes))
-        path = None if checkpoint is None else Path(checkpoint)
+        seen = Scenes.read(scene for number, scene in enumerate(scenes) if number % _SCENE_STEP)
         stages = twins = train_networks(
-            Rehearsal(training, own_scenes), settings, seed, path, progress
+            Rehearsal(training, seen), settings, seed, checkpoint, progress
         )
     else:
         sizes = frame_sizes(float(np.median([size_of(s.points) for s in own])), settings)
         training, tuning = augmenters(max(sizes), 1.5 * max(sizes))
         stages, twins = train_ridge(training, tuning, sizes, settings, seed, progress)
-    stages, calibration = calibrate(stages, twins, tuning, aside_scenes, seed, progress)
-
-    card = {
-        "name": dataset.name,
-        "method": next(name for name, known in METHODS.items() if type(known) is type(settings)),
-        "data": f"{dataset.name}: {len(own)} samples, "
-        f"and {len(aside)} set aside to tune and calibrate",
-        "settings": repr(settings),
-        "seed": seed,
-    }
-    return Model(dataset.scheme, Cascade(mean, stages, calibration), _placement(own, mean), card)
+    unseen = Scenes.read(scenes[::_SCENE_STEP])
+    return Cascade(mean, *calibrate(stages, twins, tuning, unseen, seed, progress))
 
 
 def aside_share(samples: int) -> float:
     return float(np.clip(150 / samples, 0.05, 0.2))
 
 
-def mean_shape(dataset: Dataset) -> Array:
-    """Symmetric and upright, if the scheme can be mirrored."""
+def mean_shape(dataset: Dataset, mirror: bool = True) -> Array:
+    """Symmetric and upright, if it may be mirrored."""
     shapes = dataset.shapes[:: len(dataset) // 2000 + 1]
     if np.isnan(shapes).all(axis=0).any():
         shapes = dataset.shapes
-    if dataset.scheme.mirror_pairs:
+    if mirror and dataset.scheme.mirror_pairs:
         shapes = np.array([*shapes, *(dataset.scheme.mirrored(shape, 0) for shape in shapes)])
     return generalised_procrustes(shapes)[0]
 
