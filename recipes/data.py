@@ -68,3 +68,17 @@ def backgrounds(data: Path, part: str) -> list[Scene]:
 def pick(choices, path):
     """By name alone, so that a picture keeps its part in any subset of the data."""
     return choices[zlib.crc32(path.stem.encode()) % len(choices)]
+
+
+def figures(model, data: Path, *folders: str) -> str:
+    """For a finished model's card: its errors on those test sets that are at hand."""
+    lines = []
+    for folder in (data / name for name in folders if (data / name).exists()):
+        boxes = next(folder.glob("boxes.csv"), None)
+        result = lineament.evaluate(model, lineament.read_dataset(folder), boxes=boxes).summary
+        lines.append(
+            "{dataset}, from {start}: {measure} mean {mean:.2f}, median {median:.2f}".format(
+                **result
+            )
+        )
+    return "; ".join(lines) or "not measured"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from data import arguments, backgrounds, bundled, wider, wild_faces
+from data import arguments, backgrounds, bundled, figures, wider, wild_faces
 
 import lineament
 from lineament import NetworkSettings, Schedule
@@ -18,7 +18,7 @@ SETTINGS = NetworkSettings(
 CARD = {
     "name": "face68",
     "method": "network",
-    "data": "300-W's training faces (Sagonas et al. 2013), less about 150 that calibrate it. "
+    "data": "300-W's training faces (Sagonas et al. 2013), less 138 that calibrate it. "
     "WIDER FACE boxes (Yang et al. 2016) and backgrounds (J. Söderberg's haarcascade-negatives) "
     "teach only its confidence",
     "terms": "Non-commercial use only, as the data's terms require",
@@ -32,7 +32,8 @@ def build(data, checkpoint, settings=SETTINGS, progress=bars):
     model = lineament.train(
         faces, settings, scenes=scenes, checkpoint=checkpoint, progress=progress
     )
-    return replace(model, card={**model.card, **CARD})
+    measured = figures(model, data, "300w/common", "300w/challenging")
+    return replace(model, card={**model.card, **CARD, "figures": measured})
 
 
 if __name__ == "__main__":

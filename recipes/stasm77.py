@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from data import arguments, bundled, camera_of, muct
+from data import arguments, bundled, camera_of, figures, muct
 
 import lineament
 from lineament.progress import bars
@@ -22,4 +22,5 @@ if __name__ == "__main__":
     faces = muct(options.data)
     faces = faces.with_samples(replace(s, tags=s.tags | VIEWS[camera_of(s)]) for s in faces)
     model = lineament.train(faces, "multiview", progress=bars)
-    replace(model, card={**model.card, **CARD}).save(options.output)
+    measured = figures(model, options.data, "bioid")
+    replace(model, card={**model.card, **CARD, "figures": measured}).save(options.output)

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import lineament
 from lineament.experts.matchers import MahalanobisMatcher
 from lineament.experts.matching import ScoreMaps
 from lineament.experts.network import Dense, NetworkExpert
 from lineament.experts.probes import Lattice
-from lineament.features.frames import Frame
+from lineament.features.frames import Frame, Region
 from lineament.features.hat import describe_blocks
+from lineament.search import State
 from lineament.training.mars import Examples, fit_mars
 
 RNG = np.random.default_rng
@@ -118,6 +120,16 @@ def test_the_int8_network_is_its_float_formula():
         covariance[:, 0, 1] / spreads.prod(axis=1), np.sin(np.arctan(outputs[:, 4])), atol=0.03
     )
     assert_allclose([*answer.memory, answer.evidence[0]], [*summary[0], shared[-1]], atol=0.03)
+
+
+def test_the_fused_stage_is_the_three_steps(portrait, face):
+    region, state = Region(portrait, face.points), State(face.points + 3)
+    for stage in lineament.load().cascade.stages:
+        frame = stage.framing.cut(region, state.points)
+        expected = stage.conclude(frame, stage.expert.respond(frame, state.memory), state)
+        state = stage.run(region, state)
+        for field in ("points", "covariance", "memory", "evidence"):
+            assert_allclose(getattr(state, field), getattr(expected, field), atol=1e-2)
 
 
 def test_a_trained_stage_exports_what_pytorch_computes():

@@ -21,11 +21,13 @@ class Calibration:
             on its covariances.
         bounds: (2, evidence): evidence is held to the range that calibration saw.
         point_scales: (n,) a further factor on each point's covariance.
+        saw_scenes: Whether it was shown other pictures than those of the labelled objects.
     """
 
     weights: Array
     bounds: Array
     point_scales: Array
+    saw_scenes: bool = False
 
     def __post_init__(self) -> None:
         freeze(self, "weights", np.float64, 3, None)

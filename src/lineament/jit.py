@@ -11,7 +11,15 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 # Numba's cache notices an edit to a kernel's own file only. So a kernel may call into no other
 # file than these, and their checksum goes into the name under which it is cached.
-SHARED_MODULES = ("jit", "simd", "geometry", "features/orientations", "features/hat")
+SHARED_MODULES = (
+    "jit",
+    "simd",
+    "geometry",
+    "features/frames",
+    "features/orientations",
+    "features/hat",
+    "experts/network",
+)
 _CHECKSUM = zlib.crc32(
     b"".join((Path(__file__).parent / f"{name}.py").read_bytes() for name in SHARED_MODULES)
 )

@@ -15,6 +15,8 @@ from lineament.arrays import Array, freeze, require
 from lineament.cascade import Cascade, Outcome
 from lineament.checks import Pins, checked_box, checked_pins, checked_start, require_extent
 from lineament.detection.choice import DetectorChoice, detect_in_any_rotation, get_detector
+from lineament.detection.detections import Detector
+from lineament.detection.network import NetworkDetector
 from lineament.detection.screening import distinct, examine, largest_first
 from lineament.errors import LineamentError, ModelError
 from lineament.features.frames import to_grey
@@ -106,19 +108,11 @@ class Model:
         chosen, smallest = get_detector(detector or "network"), min_face * max(pixels.shape[:2])
         if not callable(detector):
             pixels = to_grey(pixels)
-        detections = (
-            detect_in_any_rotation(chosen, pixels, smallest)
-            if any_rotation
-            else chosen.detect(pixels, smallest)
-        )
-        found: list[Outcome] = []
-        for detection in largest_first(detections):
-            if outcome := examine(detection, partial(self._views.on_detection, pixels)):
-                found = distinct(found, outcome)
-            if len(found) == max_faces and not any_rotation:
-                break
-        found.sort(key=lambda outcome: -size_of(outcome.points))
-        return [self._finish(pixels, outcome, None, effort) for outcome in found[:max_faces]]
+        found = self._faces(pixels, chosen, smallest, any_rotation, max_faces)
+        if not found and isinstance(chosen, NetworkDetector):
+            # This costs a quarter as much, and sees a hard face at other sizes.
+            found = self._faces(pixels, chosen, 2 * smallest, any_rotation, max_faces)
+        return [self._finish(pixels, outcome, None, effort) for outcome in found]
 
     def fit(
         self,
@@ -168,6 +162,26 @@ class Model:
                 pixels, lambda starts: align(starts.mean, usual), None, None
             )
         return self._finish(pixels, outcome, pinned, effort)
+
+    def _faces(
+        self,
+        pixels: Array,
+        detector: Detector,
+        smallest: float,
+        any_rotation: bool,
+        most: int | None,
+    ) -> list[Outcome]:
+        if any_rotation:
+            detections = detect_in_any_rotation(detector, pixels, smallest)
+        else:
+            detections = detector.detect(pixels, smallest)
+        fit, found = partial(self._views.on_detection, pixels), list[Outcome]()
+        for detection in largest_first(detections):
+            if outcome := examine(detection, fit, self.cascade.calibration.saw_scenes):
+                found = distinct(found, outcome)
+            if len(found) == most and not any_rotation:
+                break
+        return sorted(found, key=lambda outcome: -size_of(outcome.points))[:most]
 
     def _finish(self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
         if effort != 1:

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lineament.arrays import Array, require, require_count
 from lineament.experts.expert import Expert, Response
-from lineament.features.frames import Frame, Framing, Region
+from lineament.experts.network import NO_MEMORY, NetworkExpert, Packed, forward
+from lineament.features.frames import Frame, Framing, Region, cut_frame
 from lineament.jit import kernel
 from lineament.shape.estimate import Constraint, with_pins
+from lineament.shape.gaussian import ResidualPrior
 
 EVIDENCE_PER_STAGE = 5
 
@@ -59,6 +62,11 @@ class Stage:
         return len(self.framing.template)
 
     def run(self, region: Region, state: State) -> State:
+        if state.pins is None and (packed := self._bare_network):
+            memory = NO_MEMORY if state.memory is None else state.memory
+            arguments = self.framing.arguments(region, state.points)
+            points, covariance, memory, evidence = _run_network(*arguments, memory, *packed)
+            return State(points, None, covariance, memory, state.evidence + evidence)
         frame = self.framing.cut(region, state.points)
         return self.conclude(frame, self.expert.respond(frame, state.memory), state)
 
@@ -82,6 +90,12 @@ class Stage:
         )
         evidence = (*state.evidence, *response.evidence, *signs)
         return State(points, state.pins, covariance, response.memory, evidence)
+
+    @cached_property
+    def _bare_network(self) -> Packed | None:
+        """The network, if nothing else acts without pins: one kernel can then do the stage."""
+        idle = not self.constraints and all(isinstance(u, ResidualPrior) for u in self.updates)
+        return self.expert.packed if idle and isinstance(self.expert, NetworkExpert) else None
 
 
 def search(stages: Sequence[Stage], image: Array, start: Array, pins: Array | None = None) -> State:
@@ -121,3 +135,28 @@ def _leave_frame(
         math.sqrt(oddness / count),
     )
     return placed, turned, signs
+
+
+@kernel
+def _run_network(
+    level: Array,
+    halvings: int,
+    x: int,
+    y: int,
+    points: Array,
+    template: Array,
+    margin: int,
+    memory: Array,
+    shape_gain: float,
+    units: int,
+    width: int,
+    weights: Array,
+    affine: Array,
+) -> tuple[Array, Array, Array, tuple[float, ...]]:
+    """The three steps with no return to Python between them, which costs a sixth of the time."""
+    pixels, before, deviation, to_image = cut_frame(level, halvings, x, y, points, template, margin)
+    found, covariance, presence, spread, memory = forward(
+        pixels, before, deviation, memory, shape_gain, units, width, weights, affine
+    )
+    points, covariance, signs = _leave_frame(to_image, found, covariance, before, found, deviation)
+    return points, covariance, memory, (presence, spread, signs[0], signs[1], signs[2])

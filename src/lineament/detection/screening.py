@@ -5,6 +5,7 @@ WIDER FACE tuning photos and on 300-W training faces set aside.
 """
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,32 +15,43 @@ from lineament.geometry import bounding_box, box_overlaps, box_size
 
 # A true face with many pixels is seldom in doubt, so more is asked of it.
 _SIZES, _LEAST_ODDS = (32, 64), (5.5, 7.0)
-# A model that has seen only studio faces doubts others, so it cannot overrule a sure detector.
-_SURE_DETECTOR = 7.5
-_LOST = 0.2  # Below this confidence, the eyes and mouth may have given a bad start.
 _WORTH_TURNING = (4, 11)
 _CONVINCING_PRESENCE = 6.5
+
+
+class _Trust(NamedTuple):
+    """At `sure` odds a fit cannot overrule the detector. Under `lost` it tries another start."""
+
+    sure: float
+    lost: float
+
+
+# A model that has seen only its own data set doubts all other faces, so its doubt counts for less.
+_WORLDLY, _SHELTERED = _Trust(7.5, 0.5), _Trust(4, 0.1)
 
 
 def largest_first(detections: Iterable[Detection]) -> list[Detection]:
     return sorted(detections, key=lambda detection: -box_size(detection.box))
 
 
-def examine(detection: Detection, fit: Callable[[Detection], Outcome]) -> Outcome | None:
+def examine(
+    detection: Detection, fit: Callable[[Detection], Outcome], saw_scenes: bool
+) -> Outcome | None:
     """The fit on a detection, or None if it is no face. A doubtful one gets a second look."""
+    trust = _WORLDLY if saw_scenes else _SHELTERED
     outcome, unanchored = fit(detection), detection._replace(anchors=None)
-    if detection.odds + outcome.presence < _WORTH_TURNING[0] and detection.odds < _SURE_DETECTOR:
+    if detection.odds + outcome.presence < _WORTH_TURNING[0] and detection.odds < trust.sure:
         return None
-    if outcome.confidence < _LOST and detection.anchors is not None:
+    if outcome.confidence < trust.lost and detection.anchors is not None:
         outcome = max(outcome, fit(unanchored), key=lambda rival: rival.confidence)
-    if detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < _SURE_DETECTOR:
+    if detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < trust.sure:
         # An overturned face can pass for a poor upright one, until it is seen the right way up.
         for turn in (180, 90, 270):
             rival = fit(unanchored._replace(roll=detection.roll + turn))
             if rival.presence > max(_CONVINCING_PRESENCE, outcome.presence + 1):
                 outcome = rival
                 break
-    if detection.odds >= _SURE_DETECTOR:
+    if detection.odds >= trust.sure:
         return outcome
     least = np.interp(box_size(detection.box), _SIZES, _LEAST_ODDS)
     return outcome if detection.odds + outcome.presence > least else None

@@ -24,6 +24,7 @@ from lineament.simd import LANES
 
 OUTPUTS = 5  # For each point: x, y, the log spreads along them, and the slant.
 LOG_SPREAD_LIMIT = 4.0
+Packed = tuple[float, int, int, Array, Array]
 
 
 def padded(count: int) -> int:
@@ -97,17 +98,17 @@ class NetworkExpert:
         return BLOCK_HAT_MARGIN
 
     def respond(self, frame: Frame, memory: Array | None) -> Prediction:
-        points, covariance, presence, spread, summary = _forward(
+        points, covariance, presence, spread, summary = forward(
             frame.pixels,
             frame.points,
             frame.deviation,
-            _NO_MEMORY if memory is None else memory,
-            *self._packed,
+            NO_MEMORY if memory is None else memory,
+            *self.packed,
         )
         return Prediction(Estimate(points, covariance), (presence, spread), summary)
 
     @cached_property
-    def _packed(self) -> tuple[float, int, int, Array, Array]:
+    def packed(self) -> Packed:
         """The layers end to end, because each array costs time to pass."""
         layers = (self.local, self.summary, self.refine, self.shared_out, self.own_out)
         weights = np.concatenate([layer.weights.ravel() for layer in layers])
@@ -115,7 +116,7 @@ class NetworkExpert:
         return float(self.shape_gain), self.local.shape[1], self.summary.shape[1], weights, affine
 
 
-_NO_MEMORY = np.zeros(0, np.float32)
+NO_MEMORY = np.zeros(0, np.float32)
 
 
 @fast_kernel
@@ -156,7 +157,7 @@ def _dense(
 
 
 @fast_kernel
-def _forward(
+def forward(
     pixels: Array,
     points: Array,
     deviation: Array,

@@ -18,6 +18,7 @@ _REACH = 0.8  # How far beyond the start shape a search can see, as a share of i
 # Source pixels for each new pixel, beyond which bilinear sampling aliases too much. Descriptors
 # pool their pixels, so they bear more than the detector does.
 _LARGEST_STEP, _LARGEST_RESIZE = 2.0, 1.6
+CutArguments = tuple[Array, int, int, int, Array, Array, int]
 
 
 def to_grey(image: Array) -> Array:
@@ -103,10 +104,13 @@ class Framing:
         return size_of(self.template)
 
     def cut(self, region: Region, points: Array) -> Frame:
+        return Frame(*cut_frame(*self.arguments(region, points)))
+
+    def arguments(self, region: Region, points: Array) -> CutArguments:
+        """For `cut_frame`."""
         template = self._writable_template
         halvings = _halvings(template, points)
-        level = region.level(halvings)
-        return Frame(*_cut(level, halvings, region.x, region.y, points, template, self.margin))
+        return region.level(halvings), halvings, region.x, region.y, points, template, self.margin
 
     @cached_property
     def _writable_template(self) -> Array:
@@ -178,7 +182,7 @@ def _half(extent: float) -> int:
 
 
 @fast_kernel
-def _cut(
+def cut_frame(
     level: Array,
     halvings: int,
     region_x: int,

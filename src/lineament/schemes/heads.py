@@ -12,6 +12,7 @@ from lineament.schemes.faces import IBUG68, STASM77
 from lineament.schemes.learnt import measured_head
 from lineament.schemes.scheme import Scheme
 
+_OUTLINE_YAW = 18
 _UNSTEADY = ("forehead", "lower_lip")  # Hairlines differ, and mouths open.
 
 
@@ -44,16 +45,21 @@ def pose_of(points: Array, scheme: Scheme) -> Pose | None:
     used = _steady(scheme) & ~np.isnan(head[:, 0] + points[:, 0])
     if used.sum() < 5:
         return None
-    return angles_of(best_rotation(head[used], points[used]))
+    first = angles_of(best_rotation(head[used], points[used]))
+    # The jaw steadies a frontal pose, but on a turned face it is the outline and understates yaw.
+    weights = np.ones(len(scheme))
+    weights[list(scheme.groups.get("jaw", ()))] = math.exp(-((first.yaw / _OUTLINE_YAW) ** 2))
+    return angles_of(best_rotation(head[used], points[used], weights[used]))
 
 
-def best_rotation(head: Array, points: Array) -> Array:
+def best_rotation(head: Array, points: Array, weights: Array | None = None) -> Array:
     """The 3×3 rotation whose first two rows, scaled, project `head` nearest to `points`."""
-    head, points = head - head.mean(axis=0), points - points.mean(axis=0)
+    emphasis = 1 if weights is None else np.sqrt(weights)[:, None]
+    head, points = ((a - np.average(a, 0, weights)) * emphasis for a in (head, points))
     left, _, right = np.linalg.svd(np.linalg.lstsq(head, points, rcond=None)[0].T)
     rows = left @ right[:2]
     rotation = np.vstack([rows, np.cross(*rows)])
-    for _ in range(3):  # Gauss-Newton on a small turn and the scale.
+    for _ in range(2):  # Gauss-Newton on a small turn and the scale.
         x, y, z = (head @ rotation.T).T
         zero = np.zeros_like(x)
         slopes = np.array([[x, zero, z, -y], [y, -z, zero, x]]).transpose(2, 0, 1).reshape(-1, 4)

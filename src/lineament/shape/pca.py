@@ -133,6 +133,6 @@ def _conform(
                 value = mean[i, axis] + deviation[2 * i + axis]
                 change, shape[i, axis] = max(change, abs(value - shape[i, axis])), value
         to_image = fit_similarity(shape, points, weights)
-        if change < 1e-4:
+        if change < 1e-3:
             break
     return transform(to_image, shape)

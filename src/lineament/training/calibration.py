@@ -80,7 +80,7 @@ def calibrate(
     presence = _logistic(evidence[findable], trials.kinds[findable] != _ABSENT)
     weights = [presence, _odds_under(evidence[labelled], error[labelled] / limit), spread]
     bounds = np.array([evidence.min(axis=0), evidence.max(axis=0)])
-    return tuple(finished), Calibration(np.array(weights), bounds, point_scales)
+    return tuple(finished), Calibration(np.array(weights), bounds, point_scales, len(scenes) > 0)
 
 
 def _run_trials(
