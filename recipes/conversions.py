@@ -7,7 +7,7 @@ MUCT has both 76- and 77-point labels. No image has both MUCT's and iBUG's, so s
 import json
 
 import numpy as np
-from data import arguments, wild_faces
+from data import arguments, muct, muct76, wild_faces
 
 import lineament
 from lineament.evaluation.evaluate import on_object
@@ -47,10 +47,7 @@ def mixes(sources, source, targets, target):
 
 def main():
     options = arguments(__doc__, CONVERSIONS_FILE)
-    muct77, muct76 = (
-        lineament.read_dataset(options.data / "muct" / f"muct{len(scheme)}.shape", scheme).shapes
-        for scheme in (STASM77, MUCT76)
-    )
+    muct77, labels76 = muct(options.data).shapes, muct76(options.data).shapes
     model, pairs = lineament.load("stasm77"), []
     for sample in wild_faces(options.data):
         image = lineament.read_image(sample.image)
@@ -62,8 +59,8 @@ def main():
     tables = {}
     for scheme, ours, theirs in (
         (IBUG68, fits, labels),
-        (MUCT76, muct77, muct76),
-        (XM2VTS68, muct77, muct76[:, :68]),
+        (MUCT76, muct77, labels76),
+        (XM2VTS68, muct77, labels76[:, :68]),
     ):
         tables[f"stasm77 to {scheme.name}"] = mixes(ours, STASM77, theirs, scheme)
         tables[f"{scheme.name} to stasm77"] = mixes(theirs, scheme, ours, STASM77)

@@ -8,6 +8,7 @@ import argparse
 import zlib
 from pathlib import Path
 
+import downloads
 import numpy as np
 
 import lineament
@@ -18,6 +19,7 @@ from lineament.storage import BUNDLED
 
 # These LFPW training photos are in its test set too.
 _ALSO_IN_TEST = ("image_0215", "image_0828", "image_0862")
+_PERSON = r"^i\d+"
 _PARTS = ["test", "test", "tune", *["train"] * 7]
 _BACKGROUND_PARTS = ["test", "test", "test", "tune", *["train"] * 6]
 
@@ -35,8 +37,15 @@ def bundled(name: str) -> Path:
 
 
 def muct(data: Path, cameras: str = "abcde") -> Dataset:
-    faces = lineament.read_dataset(data / "muct" / "muct77.shape", "stasm77", subject=r"^i\d+")
+    if (data / "muct" / "muct77.shape").exists():
+        faces = lineament.read_dataset(data / "muct" / "muct77.shape", "stasm77", subject=_PERSON)
+    else:
+        faces = downloads.with_77_points(muct76(data))
     return faces.where(lambda sample: camera_of(sample) in cameras)
+
+
+def muct76(data: Path) -> Dataset:
+    return downloads.read_muct76(data / "muct", _PERSON)
 
 
 def muct_people(data: Path) -> tuple[Dataset, Dataset]:
@@ -55,7 +64,9 @@ def wild_faces(data: Path) -> Dataset:
 
 
 def wider(data: Path, part: str) -> list[Scene]:
-    return [s for s in read_scenes(data / "wider" / "boxes.csv") if pick(_PARTS, s.image) == part]
+    listed = data / "wider" / "boxes.csv"
+    scenes = read_scenes(listed) if listed.exists() else downloads.read_wider(data / "wider")
+    return [scene for scene in scenes if pick(_PARTS, scene.image) == part]
 
 
 def backgrounds(data: Path, part: str) -> list[Scene]:

@@ -84,6 +84,7 @@ def test_info_shows_the_terms_and_the_points(run):
     out = run("info --points")[1]
     assert "Non-commercial" in out
     assert "30  nose_tip" in out
+    assert "WIDER FACE" in run("info detector")[1]
 
 
 def test_importing_loads_nothing_heavy():

@@ -1,6 +1,7 @@
 """`lineament info`."""
 
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from lineament.errors import LineamentError, missing_extra
 
 
 def info(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)] = "face68",
+    model: Annotated[str, typer.Argument(help=f"{MODEL_HELP} Or: detector.")] = "face68",
     points: Annotated[
         bool, typer.Option("--points", help="List each point's number and name.")
     ] = False,
@@ -28,6 +29,11 @@ def info(
     ] = "0",
 ) -> None:
     """Show a model's card: its scheme, data, terms, recipe and figures."""
+    if model == "detector":
+        from lineament.detection.network import bundled_detector
+
+        _print_card(bundled_detector().card)
+        return
     loaded = lineament.load(model)
     if plot is not None:
         with missing_extra("plots", "A plot"):
@@ -44,7 +50,11 @@ def info(
         "stages": f"the object at {', '.join(sizes)} px",
         **loaded.card,
     }
-    for key, value in facts.items():
-        print(textwrap.fill(f"{key:<9} {value}", 100, subsequent_indent=" " * 10))
+    _print_card(facts)
     if points:
         print(*(f"{number:>4}  {name}" for number, name in enumerate(scheme.points)), sep="\n")
+
+
+def _print_card(card: Mapping[str, object]) -> None:
+    for key, value in card.items():
+        print(textwrap.fill(f"{key:<9} {value}", 100, subsequent_indent=" " * 10))

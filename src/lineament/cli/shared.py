@@ -20,8 +20,7 @@ DetectorName = Annotated[
     str | None, typer.Option(help="The face detector: network (the default) or viola-jones.")
 ]
 Effort = Annotated[
-    int,
-    typer.Option(min=1, max=64, help="Searches to average: 2 is more accurate, at twice the time."),
+    int, typer.Option(min=1, max=64, help="Searches to average: 2 is more accurate, and slower.")
 ]
 
 

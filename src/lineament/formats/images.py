@@ -25,9 +25,9 @@ def read_image(source: ImageSource, *, grey: bool = False) -> Array:
     Deeper images are stretched so that their own range fills the 8 bits.
     """
     pixels = as_pixels(source, grey=grey)
-    if pixels.ndim == 2:
-        return pixels
-    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if grey else pixels[..., :3]
+    if pixels.ndim == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if grey else pixels[..., :3]
+    return np.require(pixels, requirements=["C_CONTIGUOUS", "WRITEABLE"])
 
 
 def as_pixels(source: ImageSource, *, grey: bool = True) -> Array:
