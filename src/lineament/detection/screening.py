@@ -44,7 +44,9 @@ def examine(
         return None
     if outcome.confidence < trust.lost and detection.anchors is not None:
         outcome = max(outcome, fit(unanchored), key=lambda rival: rival.confidence)
-    if detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < trust.sure:
+    doubted = detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < trust.sure
+    large = box_size(detection.box) > _SIZES[1]
+    if doubted or (saw_scenes and large and outcome.presence < _CONVINCING_PRESENCE):
         # An overturned face can pass for a poor upright one, until it is seen the right way up.
         for turn in (180, 90, 270):
             rival = fit(unanchored._replace(roll=detection.roll + turn))

@@ -120,8 +120,9 @@ class NetworkSettings:
     dropout: float = 0.1
 
 
-# HAT on the jaw too, where the thesis has profiles: on photos in the wild it does much better.
-_FRONTAL = AsmSettings(profile_groups=("forehead",))
+# HAT on the jaw and at the coarsest level too, where the thesis has profiles: on photos in the wild
+# it does much better.
+_FRONTAL = AsmSettings(reach=(2, 2, 4, 2), profile_groups=("forehead",))
 _TURNED = replace(
     _FRONTAL,
     impute=True,
