@@ -93,7 +93,7 @@ class Model:
             max_faces: Keep only this many, the largest.
             any_rotation: Also find sideways and upside-down faces, at four times the cost.
             detector: "network" (the default), "viola-jones", or a function from an 8-bit image
-                to rows of x0, y0, x1, y1. All of a function's boxes are fitted and returned.
+                to rows of x0, y0, x1, y1. A function's boxes are never taken for non-faces.
             effort: See `fit`.
         """
         if not 0 < min_face <= 1:

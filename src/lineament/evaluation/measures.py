@@ -94,8 +94,7 @@ def _pupils(truth: Array, scheme: Scheme) -> float:
 
 
 def _eye_corners(truth: Array, scheme: Scheme) -> float:
-    right, left = (scheme.index(f"{side}_eye_outer") for side in ("right", "left"))
-    return float(np.linalg.norm(truth[right] - truth[left]))
+    return scheme.eye_corner_distance(truth)
 
 
 def _eye_mouth(truth: Array, scheme: Scheme) -> Array:

@@ -10,6 +10,7 @@ from lineament.arrays import Array
 from lineament.errors import LineamentError
 
 PointKey = int | str
+EYE_CORNERS = ("right_eye_outer", "left_eye_outer")
 _ANCHORS = ("right_eye", "left_eye", "mouth")
 
 
@@ -84,6 +85,10 @@ class Scheme:
         between = self.pupils(points).mean(axis=-2)
         distance: Array = np.linalg.norm(self.centre(points, "lower_lip_bottom") - between, axis=-1)
         return distance
+
+    def eye_corner_distance(self, points: Array) -> float:
+        right, left = (points[self.index(name)] for name in EYE_CORNERS)
+        return float(np.linalg.norm(right - left))
 
     def pupils(self, points: Array) -> Array:
         """(..., 2, 2). A scheme without pupils has the centres of its eyes stand in."""

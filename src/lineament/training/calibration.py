@@ -12,6 +12,7 @@ from lineament.features.frames import Region
 from lineament.geometry import imputed, size_of
 from lineament.progress import Progress
 from lineament.schemes import Scheme
+from lineament.schemes.scheme import EYE_CORNERS
 from lineament.search import Stage, State
 from lineament.shape.covariance import force_positive_definite, pairwise_covariance
 from lineament.shape.estimate import Constraint
@@ -26,7 +27,6 @@ from lineament.training.specimens import Scenes
 _FACE_FAILURE, _OTHER_FAILURE = 0.08, (0.01, 0.05)
 _PIN_SLACK = 4.0  # px: a quarter of a block HAT.
 _LOGISTIC_PER_NORMAL = 1.7
-_EYE_CORNERS = ("right_eye_outer", "left_eye_outer")
 _PLAIN, _HARD, _LOST, _ABSENT, _UNLABELLED = range(5)
 _KINDS = (_PLAIN, _HARD, _PLAIN, _HARD, _LOST, _ABSENT, _ABSENT, _UNLABELLED)
 
@@ -71,7 +71,7 @@ def calibrate(
         finished.append(replace(stage, updates=(*added, prior)))
 
     limit = (
-        _FACE_FAILURE if aside.scheme.has(*_EYE_CORNERS) else np.clip(3 * typical, *_OTHER_FAILURE)
+        _FACE_FAILURE if aside.scheme.has(*EYE_CORNERS) else np.clip(3 * typical, *_OTHER_FAILURE)
     )
     evidence, labelled = trials.evidence, (trials.kinds <= _LOST) & ~np.isnan(error)
     findable = (trials.kinds != _LOST) & ((error <= limit) | (trials.kinds != _HARD))
@@ -126,9 +126,8 @@ def _shortfall(points: Array, truth: Array, scheme: Scheme) -> float:
     if np.isnan(distances).all():
         return np.nan
     length = size_of(truth)
-    if scheme.has(*_EYE_CORNERS):
-        right, left = (imputed(truth, points)[scheme.index(name)] for name in _EYE_CORNERS)
-        length = float(np.linalg.norm(right - left))
+    if scheme.has(*EYE_CORNERS):
+        length = scheme.eye_corner_distance(imputed(truth, points))
     return float(np.nanmean(distances)) / max(length, 1e-6)
 
 
