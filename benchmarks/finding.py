@@ -54,7 +54,7 @@ def _report_speed(faces):
 
 
 def _report_accuracy(data, sets):
-    to_68, scheme = _mesh_map(wild_faces(data)), sets["full"].scheme
+    to_68, scheme = mesh_map(wild_faces(data)), sets["full"].scheme
     tools = TOOLS | {"MediaPipe": tool("mediapipe", faces=4)}
     bioid, rows = lineament.read_dataset(data / "bioid", "bioid20"), []
     for name, faces in (
@@ -82,7 +82,7 @@ def _report_accuracy(data, sets):
     table(title, ["Set", *tools, "Lineament from official boxes"], rows)
 
 
-def _mesh_map(faces):
+def mesh_map(faces):
     """MediaPipe's mesh to 68 points: ridge regression on training faces, in an upright frame."""
     run = side_by_side({"": tool("mediapipe")}, "find", [s.image for s in faces], colour=True)[""]
     pairs = [

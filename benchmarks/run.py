@@ -11,7 +11,9 @@ import against_stasm
 import finding
 import fitting
 import posing
+import slides
 import thesis_claims
+import tracking
 import training_time
 
 SECTIONS = {
@@ -20,6 +22,8 @@ SECTIONS = {
     "pose": posing.report,
     "stasm": against_stasm.report,
     "thesis": thesis_claims.report,
+    "slides": slides.report,
+    "tracking": tracking.report,
     "training": training_time.report,
 }
 

@@ -11,6 +11,7 @@ import time
 import cv2
 import numpy as np
 from environments import DLIB_MODEL
+from sequences import Sequence
 
 
 def lineament_tasks(model="face68", **options):
@@ -24,7 +25,11 @@ def lineament_tasks(model="face68", **options):
     def pinned(image, pins):
         return [loaded.fit(image, pins={int(point): place for point, place in pins.items()})]
 
+    def tracker():
+        return lineament.Tracker(loaded, **options).update
+
     return {
+        "track": (tracker, shapes),
         "find": (lambda image, _: loaded.find(image, **options), shapes),
         "fit": (lambda image, box: [loaded.fit(image, box, **options)], shapes),
         "pinned": (pinned, shapes),
@@ -65,7 +70,12 @@ def mediapipe_tasks(faces=1, full_range=False):
         relative = [(b.xmin, b.ymin, b.xmin + b.width, b.ymin + b.height) for b in boxes]
         return [np.multiply(box, answer[1] * 2) for box in relative]
 
+    def tracker():
+        moving = solutions.face_mesh.FaceMesh(static_image_mode=False, max_num_faces=faces)
+        return lambda image: (moving.process(image), image.shape[1::-1])
+
     return {
+        "track": (tracker, shapes),
         "find": (lambda image, _: (mesh.process(image), image.shape[1::-1]), shapes),
         "boxes": (lambda image, _: (detector.process(image), image.shape[1::-1]), corners),
     }
@@ -97,8 +107,23 @@ def opencv_tasks():
     return {"resize": (shrink, lambda _: [])}
 
 
+def tracked(new_tracker, convert, images, scripts):
+    """Every frame of a made-up sequence from each image."""
+    results, seconds = [], []
+    for image, script in zip(images, scripts, strict=True):
+        update = new_tracker()
+        for frame, _ in Sequence(image, **script):
+            began = time.perf_counter()
+            result = update(frame)
+            seconds.append(time.perf_counter() - began)
+            results.append(np.array(convert(result), float).round(4).tolist())
+    return results, seconds
+
+
 def answer(tasks, task, images, inputs, colour):
     run, convert = tasks[task]
+    if task == "track":
+        return tracked(run, convert, images, inputs)
     decoded = [
         cv2.imread(path, cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE) for path in images
     ]

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 from synthetic import leaves
 
 import lineament
+from lineament.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -30,7 +32,7 @@ def face(portrait):
     return lineament.find(portrait)[0]
 
 
-@pytest.fixture(scope="session", params=["face68", "stasm77"])
+@pytest.fixture(scope="session", params=["face68", "stasm77", "basm68"])
 def model(request):
     return lineament.load(request.param)
 
@@ -45,3 +47,16 @@ def data():
     if not os.environ.get("LINEAMENT_DATA"):
         pytest.skip("LINEAMENT_DATA does not name the data folder")
     return Path(os.environ["LINEAMENT_DATA"])
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, portrait_path):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(portrait_path, "photo.jpg")
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -9,20 +9,6 @@ import pytest
 from synthetic import distance, leaves, write_folder, write_pts
 
 import lineament
-from lineament.cli import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch, portrait_path):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(portrait_path, "photo.jpg")
-
-    def run(line):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_find_prints_a_line_an_image_and_goes_on_after_a_bad_one(run, face):

@@ -27,7 +27,9 @@ def test_converting_commutes_with_moving(pair, scale, degrees, shift):
     )
 
 
-@pytest.mark.parametrize(("source", "target"), list(itertools.product(DENSE, BUILT_IN)))
+@pytest.mark.parametrize(
+    ("source", "target"), list(itertools.product(DENSE, sorted(set(BUILT_IN) - {"imm58"})))
+)
 def test_dense_schemes_give_every_point_but_the_forehead(face, source, target):
     converted = face.to(source).to(target)
     assert np.isfinite(converted.points[converted.scheme.boxed]).all()

@@ -124,7 +124,8 @@ def test_threads_and_pickles_give_the_same_points(model, portrait):
 
 def test_other_schemes_share_named_points(face):
     converted = face.to("bioid20")
-    assert_array_equal(converted["nose_tip"], face["nose_tip"])
+    assert distance(converted["nose_tip"], face["nose_tip"]) < 1.5
+    assert_array_equal(converted.to("me17")["nose_tip"], converted["nose_tip"])
     assert distance(converted["left_pupil"], face["left_eye"].mean(axis=0)) < 2
     assert converted.covariance.shape == (20, 2, 2)
     assert np.isnan(converted.to("ibug68")["right_jaw_3"]).all()

@@ -10,8 +10,9 @@ from lineament import AsmSettings, DatasetError, LineamentError, NetworkSettings
 from lineament.calibration import CHI_SQUARE_90
 from lineament.geometry import bounding_box
 from lineament.shape.gaussian import whiten
-from lineament.training.asm import spoiled_points, whiskers
+from lineament.training.asm import whiskers
 from lineament.training.augmentation import Augmentation, Augmenter
+from lineament.training.examples import spoiled_points
 from lineament.training.specimens import Specimens
 from lineament.training.trainer import mean_shape
 

@@ -19,13 +19,16 @@ _HOMES = {
     "fit": ["Fit"],
     "formats.datasets": ["read_dataset"],
     "formats.images": ["read_image"],
+    "formats.video": ["Video"],
     "model": ["Model", "find", "load"],
     "records": ["Dataset", "Sample", "Scene"],
     "schemes": ["Scheme", "get_scheme"],
     "schemes.heads": ["Pose"],
+    "tracking.tracker": ["Tracker"],
     "training.augmentation": ["Augmentation"],
     "training.settings": [
         "AsmSettings",
+        "BasmSettings",
         "MultiviewSettings",
         "NetworkSettings",
         "RidgeSettings",
@@ -37,6 +40,7 @@ _HOMES = {
 __all__ = [
     "AsmSettings",
     "Augmentation",
+    "BasmSettings",
     "Dataset",
     "DatasetError",
     "Evaluation",
@@ -55,6 +59,8 @@ __all__ = [
     "Scene",
     "Schedule",
     "Scheme",
+    "Tracker",
+    "Video",
     "draw",
     "evaluate",
     "evaluate_predictions",
@@ -80,13 +86,16 @@ if TYPE_CHECKING:
     from lineament.fit import Fit
     from lineament.formats.datasets import read_dataset
     from lineament.formats.images import read_image
+    from lineament.formats.video import Video
     from lineament.model import Model, find, load
     from lineament.records import Dataset, Sample, Scene
     from lineament.schemes import Scheme, get_scheme
     from lineament.schemes.heads import Pose
+    from lineament.tracking.tracker import Tracker
     from lineament.training.augmentation import Augmentation
     from lineament.training.settings import (
         AsmSettings,
+        BasmSettings,
         MultiviewSettings,
         NetworkSettings,
         RidgeSettings,

@@ -9,6 +9,7 @@ from lineament.arrays import Array, freeze, require
 from lineament.calibration import Calibration
 from lineament.geometry import size_of
 from lineament.search import EVIDENCE_PER_STAGE, Stage, search
+from lineament.shape.prior import Belief
 
 
 class Outcome(NamedTuple):
@@ -24,6 +25,7 @@ class Outcome(NamedTuple):
     confidence: float
     presence: float
     side: int = 0
+    belief: Belief | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,9 @@ class Cascade:
         evidence = EVIDENCE_PER_STAGE * len(self.stages)
         require(self.calibration.bounds.shape[1] == evidence, "a calibration is for other stages")
 
-    def run(self, image: Array, start: Array, pins: Array | None = None) -> Outcome:
-        state = search(self.stages, image, start, pins)
+    def run(
+        self, image: Array, start: Array, pins: Array | None = None, belief: Belief | None = None
+    ) -> Outcome:
+        state = search(self.stages, image, start, pins, belief)
         presence, confidence = self.calibration.judge(state.evidence, state.covariance)
-        return Outcome(state.points, state.covariance, confidence, presence)
+        return Outcome(state.points, state.covariance, confidence, presence, 0, state.belief)

@@ -34,6 +34,9 @@ def draw(image: ImageSource, fits: Fit | Iterable[Fit], *, ellipses: bool = Fals
             )
         for centre in _fixed(fit.points[present]).tolist():
             cv2.circle(canvas, centre, round(unit * (1 << _SHIFT)), _POINT, -1, cv2.LINE_AA, _SHIFT)
+        if fit.track_id is not None:
+            corner = round(fit.box[0]), max(round(fit.box[1] - 6 * unit), 12)
+            cv2.putText(canvas, str(fit.track_id), corner, 0, unit, _POINT, thickness, cv2.LINE_AA)
     return canvas
 
 

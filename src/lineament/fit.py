@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,9 +15,23 @@ from lineament.formats.images import ImageSource, read_image
 from lineament.geometry import bounding_box, similarity
 from lineament.schemes import PointKey, Scheme, get_scheme
 from lineament.schemes.conversion import conversion, convert
-from lineament.schemes.heads import Pose, pose_of
+from lineament.schemes.heads import Pose, pose_of, without_pose
 
 _LARGEST_CROP = 8192
+
+
+class Opening(NamedTuple):
+    """Each gap's height as a share of its width, seen from the front. 0 is shut."""
+
+    right_eye: float
+    left_eye: float
+    mouth: float
+
+
+def _gap(ring: Array) -> float:
+    """From the area, which all the points share in: a lens is 1.5 times as high as its mean."""
+    xs: list[float] = ring[:, 0].tolist()
+    return 1.5 * cv2.contourArea(ring.astype(np.float32)) / ((max(xs) - min(xs)) ** 2 + 1e-12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +42,14 @@ class Fit:
         points: (n, 2) x, y in pixels. (0, 0) is the centre of the top left pixel.
         covariance: (n, 2, 2) in px². It is zero for a pinned point.
         confidence: The chance, from 0 to 1, that the object is there and the fit is good.
+        track_id: From a `Tracker`: the same for one object in every frame.
     """
 
     points: Array
     covariance: Array
     confidence: float
     scheme: Scheme
+    track_id: int | None = None
 
     def __getitem__(self, key: PointKey) -> Array:
         """A point, (2,), by name or number; or a group, (k, 2), by name."""
@@ -55,6 +72,24 @@ class Fit:
     def pose(self) -> Pose | None:
         """A face's yaw, pitch and roll in degrees. None for other objects."""
         return pose_of(self.points, self.scheme)
+
+    @cached_property
+    def frontal(self) -> Array | None:
+        """A face's (n, 2) points with its pose, place and size taken out. None for other objects.
+
+        They lie on a mean head whose outer eye corners are 1 apart, either side of the origin.
+        """
+        return self.pose and without_pose(self.points, self.scheme, self.pose)
+
+    @cached_property
+    def opening(self) -> Opening | None:
+        """How open the eyes and mouth are. None if the scheme does not outline them."""
+        rings = [
+            self.scheme.groups.get(ring, ()) for ring in ("right_eye", "left_eye", "inner_lips")
+        ]
+        if self.frontal is None or min(map(len, rings)) < 4:
+            return None
+        return Opening(*(_gap(self.frontal[list(ring)]) for ring in rings))
 
     def to(self, scheme: str | Scheme) -> "Fit":
         """This fit in another scheme. Points that cannot be derived are NaN."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -29,9 +29,10 @@ from lineament.parts import KINDS
 from lineament.refinement import refine
 from lineament.schemes import Scheme
 from lineament.shape.pca import ShapeModel
+from lineament.strategies import Strategy
 
 DEFAULT_MODEL = "face68"
-BUNDLED_MODELS = ("face68", "stasm77")
+BUNDLED_MODELS = ("face68", "stasm77", "basm68")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +44,7 @@ class Model:
         shapes: How the training shapes vary.
         multiview: The three-quarter submodel, if there is one. `cascade` is then the frontal one.
         card: The model's data, terms, recipe and figures.
+        strategies: A Bayesian ASM's ways to search, by name, each tuned in training.
     """
 
     scheme: Scheme
@@ -51,6 +53,7 @@ class Model:
     shapes: ShapeModel
     multiview: Multiview | None = None
     card: Mapping[str, Any] = field(default_factory=dict)
+    strategies: Mapping[str, Strategy] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         means = [
@@ -76,6 +79,19 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         write_atomically(Path(path), storage.pack(self, _KINDS))
 
+    def with_strategy(self, name: str | None) -> "Model":
+        """This Bayesian ASM, searching by one of its `strategies`. None changes nothing."""
+        if name is None:
+            return self
+        if (key := name.lower().replace("_", "-")) not in self.strategies:
+            choices = ", ".join(self.strategies) or "only a model trained as basm has any"
+            raise LineamentError(f"{self.name} has no strategy {name!r} ({choices})")
+        if key not in self._by_strategy:
+            stages = (self.strategies[key].applied(s, self.shapes) for s in self.cascade.stages)
+            cascade = replace(self.cascade, stages=tuple(stages))
+            self._by_strategy[key] = replace(self, cascade=cascade, strategies={})
+        return self._by_strategy[key]
+
     def find(
         self,
         image: ImageSource,
@@ -85,6 +101,7 @@ class Model:
         any_rotation: bool = False,
         detector: DetectorChoice | None = None,
         effort: int = 1,
+        strategy: str | None = None,
     ) -> list[Fit]:
         """Every face in the image, largest first. A model of another object gives its one fit.
 
@@ -94,17 +111,29 @@ class Model:
             any_rotation: Also find sideways and upside-down faces, at four times the cost.
             detector: "network" (the default), "viola-jones", or a function from an 8-bit image
                 to rows of x0, y0, x1, y1. A function's boxes are never taken for non-faces.
-            effort: See `fit`.
+            effort, strategy: See `fit`.
         """
+        model, pixels = self.with_strategy(strategy), as_pixels(image, grey=not callable(detector))
+        found = model.search(pixels, min_face, max_faces, any_rotation, detector)
+        return [model._finish(pixels, outcome, None, effort) for outcome in found]
+
+    def search(
+        self,
+        pixels: Array,
+        min_face: float = 0.05,
+        max_faces: int | None = None,
+        any_rotation: bool = False,
+        detector: DetectorChoice | None = None,
+    ) -> list[Outcome]:
+        """What `find` finds in an 8-bit image, before it is made into fits."""
         if not 0 < min_face <= 1:
             raise LineamentError(
                 f"min_face is a share of the image, above 0 and up to 1; got {min_face}"
             )
         if max_faces is not None and max_faces < 1:
             raise LineamentError(f"max_faces must be at least 1, got {max_faces}")
-        pixels = as_pixels(image, grey=not callable(detector))
         if detector is None and not self.scheme.is_face:
-            return [self.fit(pixels, effort=effort)]
+            return [self._in_usual_place(pixels)]
         chosen, smallest = get_detector(detector or "network"), min_face * max(pixels.shape[:2])
         if not callable(detector):
             pixels = to_grey(pixels)
@@ -112,7 +141,7 @@ class Model:
         if not found and isinstance(chosen, NetworkDetector):
             # This costs a quarter as much, and sees a hard face at other sizes.
             found = self._faces(pixels, chosen, 2 * smallest, any_rotation, max_faces)
-        return [self._finish(pixels, outcome, None, effort) for outcome in found]
+        return found
 
     def fit(
         self,
@@ -122,6 +151,7 @@ class Model:
         start: ArrayLike | None = None,
         pins: Pins | None = None,
         effort: int = 1,
+        strategy: str | None = None,
     ) -> Fit:
         """Fit one object, starting from `box`, from `start`, or from two or more `pins`.
 
@@ -134,34 +164,40 @@ class Model:
             pins: Positions by point name or number. They come back exactly, and pull the rest.
             effort: Searches to average, each from another start and every other one on the
                 mirrored image. Time grows in step with it.
+            strategy: For a Bayesian ASM, one of its `strategies`.
         """
+        if strategy is not None:
+            return self.with_strategy(strategy).fit(
+                image, box, start=start, pins=pins, effort=effort
+            )
         pixels = as_pixels(image)
         pinned = None if pins is None or len(pins) == 0 else checked_pins(pins, self.scheme)
         if start is not None:
             if box is not None:
                 raise LineamentError("give a box or a start shape, not both")
             points = checked_start(start, self.scheme)
-            outcome = self._views.search(
+            outcome = self.views.search(
                 pixels, lambda starts: imputed(points, starts.mean), pinned, points
             )
         elif box is not None:
             corners = checked_box(box)
-            outcome = self._views.search(
+            outcome = self.views.search(
                 pixels, lambda starts: starts.in_box(corners), pinned, pinned
             )
         elif pinned is not None:
             require_extent(pinned, "without a box or a start, the pins")
-            outcome = self._views.search(
+            outcome = self.views.search(
                 pixels, lambda starts: align(starts.mean, pinned), pinned, pinned
             )
-        elif self.scheme.is_face and (faces := self.find(pixels, max_faces=1, effort=effort)):
-            return faces[0]
         else:
-            usual = self.placement * pixels.shape[1::-1] - 0.5
-            outcome = self._views.search(
-                pixels, lambda starts: align(starts.mean, usual), None, None
+            outcome = next(iter(self.search(pixels, max_faces=1)), None) or self._in_usual_place(
+                pixels
             )
         return self._finish(pixels, outcome, pinned, effort)
+
+    def _in_usual_place(self, pixels: Array) -> Outcome:
+        usual = self.placement * pixels.shape[1::-1] - 0.5
+        return self.views.search(pixels, lambda starts: align(starts.mean, usual), None, None)
 
     def _faces(
         self,
@@ -175,7 +211,7 @@ class Model:
             detections = detect_in_any_rotation(detector, pixels, smallest)
         else:
             detections = detector.detect(pixels, smallest)
-        fit, found = partial(self._views.on_detection, pixels), list[Outcome]()
+        fit, found = partial(self.views.on_detection, pixels), list[Outcome]()
         for detection in largest_first(detections):
             if outcome := examine(detection, fit, self.cascade.calibration.saw_scenes):
                 found = distinct(found, outcome)
@@ -185,19 +221,23 @@ class Model:
 
     def _finish(self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
         if effort != 1:
-            outcome = refine(self._views.pair(outcome.side), pixels, outcome, pins, effort)
+            outcome = refine(self.views.pair(outcome.side), pixels, outcome, pins, effort)
         return Fit(outcome.points, outcome.covariance, outcome.confidence, self.scheme)
 
     @cached_property
-    def _views(self) -> Views:
+    def views(self) -> Views:
         return Views(self.scheme, self.cascade, self.multiview)
+
+    @cached_property
+    def _by_strategy(self) -> dict[str, "Model"]:
+        return {}
 
 
 _KINDS = KINDS | {"model": Model}
 
 
 def load(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
-    """A bundled model by name ("face68" or "stasm77"), or a model file by path."""
+    """A bundled model by name ("face68", "stasm77" or "basm68"), or a model file by path."""
     if isinstance(model, str) and model.lower() in BUNDLED_MODELS:
         return _bundled(model.lower())
     if not Path(model).exists():

@@ -15,8 +15,10 @@ from lineament.cascade import Cascade, Outcome
 from lineament.detection.detections import Detection, Starts
 from lineament.experts.mars import Mars
 from lineament.features.frames import Region
+from lineament.geometry import align
 from lineament.schemes import Scheme
 from lineament.shape.estimate import with_pins
+from lineament.shape.prior import Belief
 
 FIVE_POINTS = (
     "right_eye_outer",
@@ -81,7 +83,7 @@ class View:
 
 class Views:
     def __init__(self, scheme: Scheme, frontal: Cascade, multiview: Multiview | None) -> None:
-        self._scheme, self._multiview = scheme, multiview
+        self._scheme, self._frontal, self._multiview = scheme, frontal, multiview
         self._by_side = {0: View(frontal, scheme, 0, False)}
         self._frontal_mirror = View(frontal, scheme, 0, bool(scheme.mirror_pairs))
         if multiview is not None:
@@ -97,6 +99,15 @@ class Views:
             formula.predict(detection.views)[0] if formula and detection.views is not None else None
         )
         return self._search(image, lambda starts: starts.on(detection), None, yaw)
+
+    def follow(self, image: Array, last: Array, belief: Belief | None) -> Outcome:
+        """Search from where the object was a moment ago.
+
+        Without a prior to hold it, a search fed its own shape drifts. So it takes only the pose.
+        """
+        if belief is not None:
+            return self._frontal.run(image, last, None, belief.faded())
+        return self.search(image, lambda starts: align(starts.mean, last), None, last)
 
     def search(
         self, image: Array, place: Callable[[Starts], Array], pins: Array | None, hint: Array | None

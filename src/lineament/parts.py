@@ -11,15 +11,19 @@ from lineament.experts.matchers import ForestMatcher, LinearMatcher, Mahalanobis
 from lineament.experts.matching import MatchingExpert, Scorer
 from lineament.experts.network import Dense, NetworkExpert
 from lineament.experts.probes import GridProbe, WhiskerProbe
+from lineament.experts.responses import LocalDetector, ResponseExpert
 from lineament.experts.ridge import DescriptorBasis, RidgeExpert
 from lineament.features.frames import Framing
 from lineament.features.gradient2d import Gradient2d
 from lineament.features.hat import Hat
+from lineament.features.patches import Patch
 from lineament.multiview import Multiview
 from lineament.schemes import Scheme
 from lineament.search import Stage
+from lineament.shape.bayes import GlobalUpdate
 from lineament.shape.gaussian import FixedSpread, ResidualPrior
 from lineament.shape.pca import ShapeLimits, ShapeModel
+from lineament.strategies import Strategy
 
 KINDS: dict[str, type] = {
     "calibration": Calibration,
@@ -29,22 +33,27 @@ KINDS: dict[str, type] = {
     "fixed_spread": FixedSpread,
     "forest_matcher": ForestMatcher,
     "framing": Framing,
+    "global_update": GlobalUpdate,
     "gradient2d": Gradient2d,
     "grid_probe": GridProbe,
     "hat": Hat,
     "linear_matcher": LinearMatcher,
+    "local_detector": LocalDetector,
     "mahalanobis_matcher": MahalanobisMatcher,
     "mars": Mars,
     "matching_expert": MatchingExpert,
     "multiview": Multiview,
     "network_expert": NetworkExpert,
+    "patch": Patch,
     "rbf_matcher": RbfMatcher,
     "residual_prior": ResidualPrior,
+    "response_expert": ResponseExpert,
     "ridge_expert": RidgeExpert,
     "scheme": Scheme,
     "scorer": Scorer,
     "shape_limits": ShapeLimits,
     "shape_model": ShapeModel,
     "stage": Stage,
+    "strategy": Strategy,
     "whisker_probe": WhiskerProbe,
 }

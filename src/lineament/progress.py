@@ -7,14 +7,14 @@ Item = TypeVar("Item")
 
 
 class Progress(Protocol):
-    def __call__(self, items: Iterable[Item], label: str, total: int) -> Iterable[Item]: ...
+    def __call__(self, items: Iterable[Item], label: str, total: int | None) -> Iterable[Item]: ...
 
 
-def silent(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
+def silent(items: Iterable[Item], label: str, total: int | None) -> Iterable[Item]:
     return items
 
 
-def bars(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
+def bars(items: Iterable[Item], label: str, total: int | None) -> Iterable[Item]:
     """A progress bar on stderr, when that is a terminal."""
     from rich.console import Console
     from rich.progress import Progress as Display

@@ -25,7 +25,9 @@ def refine(
         zoom, roll, x, y = rng.normal(size=4) * (0.06, 4, 0.03 * size, 0.03 * size) * (number > 1)
         start = transform(similarity(1 + zoom, roll, *(centre + (x, y))), placed - centre)
         outcomes.append(views[number % 2].run(image, start, pins))
-    points, covariances, confidences, presences, _ = map(np.array, zip(*outcomes, strict=True))
+    points, covariances, confidences, presences = map(
+        np.array, zip(*(outcome[:4] for outcome in outcomes), strict=True)
+    )
     # Surer searches, and surer points, weigh more.
     weights = 1 / (np.trace(covariances, axis1=2, axis2=3) + 1e-12)
     weights *= confidences[:, None] + 1e-6

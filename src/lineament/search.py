@@ -12,9 +12,11 @@ from lineament.arrays import Array, require, require_count
 from lineament.experts.expert import Expert, Response
 from lineament.experts.network import NO_MEMORY, NetworkExpert, Packed, forward
 from lineament.features.frames import Frame, Framing, Region, cut_frame
+from lineament.geometry import invert
 from lineament.jit import kernel
 from lineament.shape.estimate import Constraint, with_pins
 from lineament.shape.gaussian import ResidualPrior
+from lineament.shape.prior import Belief
 
 EVIDENCE_PER_STAGE = 5
 
@@ -33,6 +35,7 @@ class State(NamedTuple):
     covariance: Array = np.zeros((0, 2, 2))
     memory: Array | None = None
     evidence: tuple[float, ...] = ()
+    belief: Belief | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +75,13 @@ class Stage:
 
     def conclude(self, frame: Frame, response: Response, state: State) -> State:
         pins = None if state.pins is None else frame.from_image(state.pins)
-        points = frame.points
-        for _ in range(self.rounds):
-            observed = estimate = response.observe(points)
+        points, belief = frame.points, state.belief and state.belief.moved(invert(frame.to_image))
+        for turn in range(self.rounds):
+            observed = response.observe(points, turn)
+            estimate = observed._replace(belief=belief) if belief else observed
             for constraint in self.constraints:
                 estimate = constraint.apply(estimate, pins)
-            points = estimate.points
+            points, belief = estimate.points, estimate.belief
         for update in self.updates:
             estimate = update.apply(estimate, pins)
         points, covariance, signs = _leave_frame(
@@ -89,7 +93,8 @@ class Stage:
             frame.deviation,
         )
         evidence = (*state.evidence, *response.evidence, *signs)
-        return State(points, state.pins, covariance, response.memory, evidence)
+        belief = belief and belief.moved(frame.to_image)
+        return State(points, state.pins, covariance, response.memory, evidence, belief)
 
     @cached_property
     def _bare_network(self) -> Packed | None:
@@ -98,9 +103,15 @@ class Stage:
         return self.expert.packed if idle and isinstance(self.expert, NetworkExpert) else None
 
 
-def search(stages: Sequence[Stage], image: Array, start: Array, pins: Array | None = None) -> State:
+def search(
+    stages: Sequence[Stage],
+    image: Array,
+    start: Array,
+    pins: Array | None = None,
+    belief: Belief | None = None,
+) -> State:
     """Run `stages` on an 8-bit image from a complete start shape."""
-    region, state = Region(image, start), State(start, pins)
+    region, state = Region(image, start), State(start, pins, belief=belief)
     for stage in stages:
         state = stage.run(region, state)
     # Conditioning leaves the points on their pins but for rounding, and users are promised exactly.

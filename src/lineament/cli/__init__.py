@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import lineament
-from lineament.cli import convert, evaluate, find, info, train
+from lineament.cli import convert, evaluate, find, info, track, train
 from lineament.cli.shared import complain
 from lineament.errors import LineamentError
 
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (find.find, train.train, evaluate.evaluate, convert.convert, info.info):
+for command in (find.find, track.track, train.train, evaluate.evaluate, convert.convert, info.info):
     app.command()(command)
 
 

@@ -12,6 +12,7 @@ from lineament.cli.shared import (
     DetectorName,
     Effort,
     SchemeName,
+    StrategyName,
     files_of,
     protect,
 )
@@ -48,13 +49,15 @@ def evaluate(
     scheme: SchemeName = None,
     detector: DetectorName = None,
     effort: Effort = 1,
+    strategy: StrategyName = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line a model.")] = False,
 ) -> None:
     """Measure models' errors on labelled images. A miss is an infinite error."""
     from lineament.cli.json_lines import to_json
     from lineament.evaluation.evaluate import summary_rows
 
-    models = {name: lineament.load(name) for name in model or ([] if predictions else ["face68"])}
+    names = model or ([] if predictions else ["face68"])
+    models = {name: lineament.load(name).with_strategy(strategy) for name in names}
     data = lineament.read_dataset(dataset, scheme)
     if report is not None:
         protect(

@@ -48,6 +48,7 @@ def info(
         "scheme": f"{scheme.name}, {len(scheme)} points",
         "groups": ", ".join(scheme.groups) or "none",
         "stages": f"the object at {', '.join(sizes)} px",
+        **({"strategy": ", ".join(loaded.strategies)} if loaded.strategies else {}),
         **loaded.card,
     }
     _print_card(facts)

@@ -7,7 +7,7 @@ from lineament.fit import Fit
 
 
 def fits_line(image: str, fits: Iterable[Fit], *, covariance: bool = False) -> str:
-    return to_json({"image": image, "faces": [_record(fit, covariance) for fit in fits]})
+    return to_json({"image": image, "faces": [fit_record(fit, covariance) for fit in fits]})
 
 
 def error_line(image: str, error: Exception) -> str:
@@ -22,7 +22,7 @@ def to_json(value: object) -> str:
         return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None))
 
 
-def _record(fit: Fit, covariance: bool) -> dict[str, object]:
+def fit_record(fit: Fit, covariance: bool = False) -> dict[str, object]:
     record: dict[str, object] = {
         "points": fit.points.round(2).tolist(),
         "confidence": round(fit.confidence, 4),

@@ -10,8 +10,18 @@ import typer
 import lineament
 from lineament.errors import LineamentError
 
-SCHEMES = "ibug68, stasm77, muct76, xm2vts68, ar22, bioid20 or me17"
-MODEL_HELP = "A bundled model (face68, stasm77) or a model file."
+SCHEMES = "ibug68, stasm77, muct76, xm2vts68, imm58, ar22, bioid20 or me17"
+MODEL_HELP = "A bundled model (face68, stasm77, basm68) or a model file."
+ModelName = Annotated[str, typer.Option("--model", "-m", help=MODEL_HELP)]
+MinFace = Annotated[float, typer.Option(help="The smallest face, as a share of the longer side.")]
+MaxFaces = Annotated[int | None, typer.Option(min=1, help="Keep only the largest faces.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, max=1024, help="Threads. By default, all cores."),
+]
+StrategyName = Annotated[
+    str | None, typer.Option(help="How a Bayesian ASM searches. `info` lists its strategies.")
+]
 DatasetPath = Annotated[
     Path, typer.Argument(help="A .shape file, or a folder of images with a .pts file beside each.")
 ]
@@ -24,7 +34,7 @@ Effort = Annotated[
 ]
 
 
-def complain(error: Exception) -> None:
+def complain(error: object) -> None:
     print(f"lineament: {error}", file=sys.stderr)
 
 

@@ -19,7 +19,8 @@ def train(
         str | None,
         typer.Option(
             help="regression (the default; quick), network (the most accurate with many images; "
-            "needs PyTorch), or the thesis's classic, gradient2d, hat or multiview."
+            "needs PyTorch), basm (the Bayesian ASM), "
+            "or the thesis's classic, gradient2d, hat or multiview."
         ),
     ] = None,
     config: Annotated[

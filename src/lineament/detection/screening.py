@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineament.arrays import Array
 from lineament.cascade import Outcome
 from lineament.detection.detections import Detection
 from lineament.geometry import bounding_box, box_overlaps, box_size
@@ -59,12 +60,16 @@ def examine(
     return outcome if detection.odds + outcome.presence > least else None
 
 
+def same_object(points: Array, others: Array) -> bool:
+    (x0, y0, x1, y1), (u0, v0, u1, v1) = box, other = bounding_box(points), bounding_box(others)
+    if x0 >= u1 or u0 >= x1 or y0 >= v1 or v0 >= y1:
+        return False
+    return bool(box_overlaps(np.array([box]), np.array([other])) > 0.45)
+
+
 def distinct(found: list[Outcome], new: Outcome) -> list[Outcome]:
     """`found` with `new`, keeping only the surer of two fits on one face."""
-    if not found:
-        return [new]
-    boxes = np.array([bounding_box(outcome.points) for outcome in (new, *found)])
-    same = (box_overlaps(boxes[:1], boxes[1:])[0] > 0.45).tolist()
+    same = [same_object(old.points, new.points) for old in found]
     clashes = [old for old, clash in zip(found, same, strict=True) if clash]
     if any(old.confidence >= new.confidence for old in clashes):
         return found

@@ -20,7 +20,8 @@ class Response(Protocol):
     def memory(self) -> Array | None:
         """What the next stage's expert is told."""
 
-    def observe(self, points: Array) -> Estimate: ...
+    def observe(self, points: Array, turn: int) -> Estimate:
+        """`turn` counts the observations of this response before this one."""
 
 
 @runtime_checkable
@@ -42,5 +43,5 @@ class Prediction(NamedTuple):
     evidence: Evidence
     memory: Array | None = None
 
-    def observe(self, points: Array) -> Estimate:
+    def observe(self, points: Array, turn: int) -> Estimate:
         return self.estimate

@@ -7,9 +7,10 @@ import numpy as np
 
 from lineament.arrays import Array, freeze, require
 from lineament.experts.expert import Evidence
-from lineament.experts.matchers import Matcher
-from lineament.experts.probes import Lattice, Probe
+from lineament.experts.matchers import LinearMatcher, Matcher
+from lineament.experts.probes import GridProbe, Lattice, Probe
 from lineament.features.frames import Frame
+from lineament.features.patches import Patch
 from lineament.jit import kernel
 from lineament.shape.estimate import Estimate
 
@@ -29,8 +30,13 @@ class Scorer:
 
     def scan(self, frame: Frame) -> tuple[Array, Lattice]:
         """(m, rows, columns) scores, and where they lie."""
-        descriptors, lattice = self.probe.scan(frame, frame.points[self.points])
-        return self.matcher.score(descriptors).reshape(-1, lattice.rows, lattice.columns), lattice
+        probe, matcher, centres = self.probe, self.matcher, frame.points[self.points]
+        match probe, matcher:
+            case GridProbe(Patch() as patch, step=1) as grid, LinearMatcher(weights, bias):
+                scores, placed = patch.correlate(frame.pixels, centres, grid.side, weights)
+                return scores + bias[:, None, None], grid.lattice(placed)
+        descriptors, lattice = probe.scan(frame, centres)
+        return matcher.score(descriptors).reshape(-1, lattice.rows, lattice.columns), lattice
 
 
 class ScoreMaps(NamedTuple):
@@ -41,7 +47,7 @@ class ScoreMaps(NamedTuple):
     evidence: Evidence
     memory: None = None
 
-    def observe(self, points: Array) -> Estimate:
+    def observe(self, points: Array, turn: int) -> Estimate:
         best = np.empty_like(points)
         for indices, scores, lattice in self.maps:
             _best_positions(

@@ -10,6 +10,7 @@ from lineament.arrays import Array, freeze, require, require_count
 from lineament.features.frames import Frame
 from lineament.features.gradient2d import Gradient2d
 from lineament.features.hat import Hat
+from lineament.features.patches import Patch
 from lineament.features.profiles import describe_profiles, whisker_directions
 
 
@@ -79,7 +80,7 @@ class WhiskerProbe:
 class GridProbe:
     """2D descriptors within `reach` pixels, at every `step`."""
 
-    descriptor: Hat | Gradient2d
+    descriptor: Hat | Gradient2d | Patch
     reach: int = 4
     step: int = 2
 
@@ -99,13 +100,17 @@ class GridProbe:
         return True
 
     def scan(self, frame: Frame, centres: Array) -> tuple[Array, Lattice]:
-        side = 2 * (self.reach // self.step) + 1
-        descriptors, placed = self.descriptor.describe(frame.pixels, centres, side, self.step)
-        strides = np.zeros_like(placed)
+        descriptors, placed = self.descriptor.describe(frame.pixels, centres, self.side, self.step)
+        return descriptors.reshape(len(centres), self.side**2, -1), self.lattice(placed)
+
+    @property
+    def side(self) -> int:
+        return 2 * (self.reach // self.step) + 1
+
+    def lattice(self, centres: Array) -> Lattice:
+        strides = np.zeros_like(centres)
         strides[:, 0] = self.step
-        return descriptors.reshape(len(centres), side * side, -1), Lattice(
-            placed, strides, side, side
-        )
+        return Lattice(centres, strides, self.side, self.side)
 
     def examples(self, frame: Frame, centres: Array, misses: int, rng: Generator) -> Array:
         """Misses are 1 to 6 pixels off in x and in y (8.9)."""

@@ -1,16 +1,28 @@
 """Finding the images that a landmark file names."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from lineament.errors import DatasetError
 from lineament.formats.images import SUFFIXES
 
 
-def images_in(folder: Path, *, recursive: bool = False) -> list[Path]:
+def files_in(folder: Path, suffixes: Collection[str], *, recursive: bool = False) -> list[Path]:
+    """In order, without hidden ones."""
     paths = folder.rglob("*") if recursive else folder.glob("*")
-    return sorted(p for p in paths if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    return sorted(p for p in paths if p.suffix.lower() in suffixes and not p.name.startswith("."))
+
+
+def images_in(folder: Path, *, recursive: bool = False) -> list[Path]:
+    return files_in(folder, SUFFIXES, recursive=recursive)
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A key that puts frame2 before frame10."""
+    parts = re.split(r"([0-9]{1,18})", str(path).lower())
+    return [int(part) if number % 2 else part for number, part in enumerate(parts)]
 
 
 class ImageFolders:

@@ -16,6 +16,7 @@ from lineament.formats.files import write_atomically
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | Array
 SUFFIXES = (".jpg", ".jpeg", ".png", ".pgm", ".ppm", ".bmp", ".tif", ".tiff", ".webp")
+MOST_PIXELS = 1 << 28
 _DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "F")  # Pillow's `convert` would clip these.
 
 

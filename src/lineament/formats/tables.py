@@ -1,6 +1,7 @@
 """CSV files with a row for each image, as spreadsheets save them."""
 
 import csv
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
@@ -8,8 +9,10 @@ from typing import Generic, TypeVar
 
 from lineament.errors import DatasetError
 from lineament.formats.files import read_lines
+from lineament.schemes import Scheme
 
 Value = TypeVar("Value")
+_FORMULA = re.compile(r"'*\s*[-=+@]|'*[\t\r]")
 
 
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
@@ -23,6 +26,27 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[st
         cells = _cells(line, delimiter)
         if any(cells) and not line.startswith("#") and not _header(line, columns):
             yield number, [cells[place] if place < len(cells) else "" for place in places]
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """None and NaN are empty. Text that a spreadsheet would run as a formula gets a leading '."""
+    return ",".join(map(_written, cells)) + "\n"
+
+
+def _written(cell: object) -> str:
+    if not isinstance(cell, str):
+        return "" if cell is None or cell != cell else str(cell)
+    text = f"'{cell}" if _FORMULA.match(cell) else cell
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]|^ | $', text) else text
+
+
+def point_columns(scheme: Scheme) -> list[str]:
+    """x0, y0 and so on for numbered points, and otherwise chin_x, chin_y."""
+    return [
+        f"{axis}{name}" if name.isdecimal() else f"{name}_{axis}"
+        for name in scheme.points
+        for axis in "xy"
+    ]
 
 
 class ByImage(Generic[Value]):

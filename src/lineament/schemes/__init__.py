@@ -1,14 +1,12 @@
 """Named point sets, and conversions among them."""
 
 from lineament.errors import LineamentError
-from lineament.schemes.faces import AR22, BIOID20, IBUG68, ME17, MUCT76, STASM77, XM2VTS68
+from lineament.schemes.faces import FACES
 from lineament.schemes.scheme import PointKey, Scheme
 
 __all__ = ["BUILT_IN", "PointKey", "Scheme", "get_scheme"]
 
-BUILT_IN = {
-    scheme.name: scheme for scheme in (IBUG68, STASM77, MUCT76, XM2VTS68, AR22, BIOID20, ME17)
-}
+BUILT_IN = {scheme.name: scheme for scheme in FACES}
 
 
 def get_scheme(scheme: str | Scheme) -> Scheme:

@@ -7,11 +7,12 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.errors import LineamentError
-from lineament.schemes.faces import IBUG68, MUCT76, STASM77, XM2VTS68
+from lineament.schemes.faces import AR22, BIOID20, IBUG68, ME17, MUCT76, STASM77, XM2VTS68
 from lineament.schemes.learnt import measured_head, mixes
 from lineament.schemes.scheme import Scheme
 
 LEARNT = (IBUG68, MUCT76, XM2VTS68)  # These have fitted mixes to and from stasm77.
+_SPARSE = (AR22, BIOID20, ME17)
 
 
 def convert(points: Array, source: Scheme, target: Scheme) -> Array:
@@ -40,9 +41,11 @@ def conversion(source: Scheme, target: Scheme) -> Array:
     if source in LEARNT and target != STASM77:
         onward, inward = _direct(STASM77, target), _direct(source, STASM77)
         whole = ~((onward != 0) @ ~inward.any(axis=1))
-        weights = np.where(
-            weights.any(axis=1, keepdims=True), weights, onward @ inward * whole[:, None]
-        )
+        # iBUG puts even its brows' ends elsewhere than BioID does, so a mix beats a copy.
+        mixed = whole & onward.any(axis=1)
+        if source != IBUG68 or target not in _SPARSE:
+            mixed &= ~weights.any(axis=1)
+        weights = np.where(mixed[:, None], onward @ inward, weights)
     if not weights.any():
         raise LineamentError(f"schemes {source.name} and {target.name} have no points in common")
     return weights

@@ -197,3 +197,36 @@ ME17 = _face(
     {"right_eye": [8, 9], "left_eye": [10, 11], "mouth": [2, 15, 3, 16]},
     [[4, 5], [6, 7], [8, 9], [10, 11], [13, 12, 14], _loop([2, 15, 3, 16])],
 )
+
+_IMM_EYE = (
+    "eye_outer eye_top_outer eye_top eye_top_inner "
+    "eye_inner eye_bottom_inner eye_bottom eye_bottom_outer"
+)
+_IMM_BROW = "brow_inner brow_top_inner brow_top brow_top_outer brow_outer"
+_IMM_NOSE = "nose_top nose_side nose_wing_top nose_wing nose_base_outer"
+IMM58 = _face(
+    "imm58",
+    [
+        *_jaw(6),
+        *_side("left", _IMM_EYE),
+        *_side("right", _IMM_EYE),
+        *_side("left", _IMM_BROW),
+        *_side("right", _IMM_BROW),
+        *["right_mouth_corner", *_across("upper_lip_top", "inner"), "left_mouth_corner"],
+        *_across("lower_lip_bottom", "inner")[::-1],
+        *[*_side("right", _IMM_NOSE), "nose_base", *_side("left", _IMM_NOSE)[::-1]],
+    ],
+    {
+        "jaw": range(13),
+        "left_eye": range(13, 21),
+        "right_eye": range(21, 29),
+        "left_brow": range(29, 34),
+        "right_brow": range(34, 39),
+        "mouth": range(39, 47),
+        "outer_lips": range(39, 47),
+        "nose": range(47, 58),
+    },
+    [range(13), range(29, 34), range(34, 39), range(47, 58)],
+)
+
+FACES = (IBUG68, STASM77, MUCT76, XM2VTS68, IMM58, AR22, BIOID20, ME17)

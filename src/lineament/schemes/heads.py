@@ -1,16 +1,19 @@
 """Mean heads in 3D, and what they tell about a shape: its pose, and whose scheme it is in."""
 
 import math
+import re
 from functools import cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from lineament.arrays import Array
+from lineament.geometry import fit_similarity, transform
 from lineament.schemes.conversion import convert
 from lineament.schemes.faces import IBUG68, STASM77
 from lineament.schemes.learnt import measured_head
-from lineament.schemes.scheme import Scheme
+from lineament.schemes.scheme import EYE_CORNERS, Scheme
 
 _OUTLINE_YAW = 18
 _UNSTEADY = ("forehead", "lower_lip")  # Hairlines differ, and mouths open.
@@ -41,31 +44,62 @@ def head_of(scheme: Scheme) -> Array:
 
 def pose_of(points: Array, scheme: Scheme) -> Pose | None:
     """The turn of the mean head that best explains `points`, under a distant camera."""
-    head = head_of(scheme)
-    used = _steady(scheme) & ~np.isnan(head[:, 0] + points[:, 0])
-    if used.sum() < 5:
+    used, head, jaw = _steady(scheme)
+    points = points[used]
+    if math.isnan(points.sum()):
+        present = ~np.isnan(points[:, 0])
+        points, head, jaw = points[present], head[present], jaw[present]
+    if len(points) < 5:
         return None
-    first = angles_of(best_rotation(head[used], points[used]))
+    first = angles_of(best_rotation(head, points))
     # The jaw steadies a frontal pose, but on a turned face it is the outline and understates yaw.
-    weights = np.ones(len(scheme))
-    weights[list(scheme.groups.get("jaw", ()))] = math.exp(-((first.yaw / _OUTLINE_YAW) ** 2))
-    return angles_of(best_rotation(head[used], points[used], weights[used]))
+    weights = np.where(jaw, math.exp(-((first.yaw / _OUTLINE_YAW) ** 2)), 1.0)
+    return angles_of(best_rotation(head, points, weights))
 
 
 def best_rotation(head: Array, points: Array, weights: Array | None = None) -> Array:
-    """The 3×3 rotation whose first two rows, scaled, project `head` nearest to `points`."""
-    emphasis = 1 if weights is None else np.sqrt(weights)[:, None]
-    head, points = ((a - np.average(a, 0, weights)) * emphasis for a in (head, points))
-    left, _, right = np.linalg.svd(np.linalg.lstsq(head, points, rcond=None)[0].T)
-    rows = left @ right[:2]
-    rotation = np.vstack([rows, np.cross(*rows)])
-    for _ in range(2):  # Gauss-Newton on a small turn and the scale.
-        x, y, z = (head @ rotation.T).T
-        zero = np.zeros_like(x)
-        slopes = np.array([[x, zero, z, -y], [y, -z, zero, x]]).transpose(2, 0, 1).reshape(-1, 4)
-        scale, *turn = np.linalg.lstsq(slopes, points.ravel(), rcond=None)[0]
-        left, _, right = np.linalg.svd(np.eye(3) + np.cross(np.eye(3), np.divide(turn, scale or 1)))
-        rotation = left @ right @ rotation
+    """The 3×3 rotation whose first two rows, scaled, project `head` nearest to `points`.
+
+    It works on their moments, with OpenCV's solvers, which are much quicker to call than NumPy's.
+    """
+    both = np.concatenate([head, points - points[0]], axis=1)
+    weights = np.ones(len(head)) if weights is None else weights
+    both -= weights @ both / weights.sum()
+    moments = (both.T * weights) @ both[:, :3]
+    affine = cv2.solve(moments[:3], moments[3:].T, flags=cv2.DECOMP_SVD)[1]
+    _, left, right = cv2.SVDecomp(affine)
+    (a, b, c), (d, e, f) = rows = (left @ right).T.tolist()
+    rotation = np.array([*rows, (b * f - c * e, c * d - a * f, a * e - b * d)])
+    for _ in range(2):  # Gauss-Newton on the scale and a small turn.
+        turned = moments @ rotation.T
+        (xx, _, xz), (_, yy, yz), (_, _, zz) = (rotation @ turned[:3]).tolist()
+        (ux, uy, uz), (vx, vy, vz) = turned[3:].tolist()
+        flat = xx + yy
+        normal = np.array(
+            [[flat, -yz, xz, 0], [-yz, zz, 0, -xz], [xz, 0, zz, -yz], [0, -xz, -yz, flat]]
+        )
+        step = cv2.solve(normal, np.array([[ux + vy], [-vz], [uz], [vx - uy]]))[1]
+        rotation = cv2.Rodrigues(step[1:] / (step[0, 0] or 1))[0] @ rotation
+    return rotation
+
+
+def without_pose(points: Array, scheme: Scheme, pose: Pose) -> Array:
+    """Where `points` would lie on the mean head, were each as deep as it is there."""
+    head, bony = _unit_head(scheme)
+    rows = _rotation_of(pose)[:2]
+    if math.isnan(points.sum()):
+        bony = bony[~np.isnan(points[bony, 0])]
+    # Place and size come from the eyes and nose, which speech and smiles do not move.
+    placing = fit_similarity(points[bony], head[bony] @ rows.T)
+    flat = transform(placing, points) - head[:, 2:] * rows[:, 2]
+    frontal: Array = flat @ cv2.invert(rows[:, :2].T)[1]
+    return frontal
+
+
+def _rotation_of(pose: Pose) -> Array:
+    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(a), math.sin(a)) for a in map(math.radians, pose))
+    yawed_and_pitched = np.array([[cy, 0, -sy], [sp * sy, cp, sp * cy], [cp * sy, -sp, cp * cy]])
+    rotation: Array = np.array([[cr, -sr, 0], [sr, cr, 0], [0, 0, 1]]) @ yawed_and_pitched
     return rotation
 
 
@@ -90,5 +124,22 @@ def misfit(shapes: Array, scheme: Scheme) -> float:
 
 
 @cache
-def _steady(scheme: Scheme) -> Array:
-    return np.array([not any(part in name for part in _UNSTEADY) for name in scheme.points])
+def _steady(scheme: Scheme) -> tuple[Array, Array, Array]:
+    """The points that give the pose, their places on the head, and which of them are the jaw."""
+    head = head_of(scheme)
+    steady = [not any(part in name for part in _UNSTEADY) for name in scheme.points]
+    used = np.flatnonzero(steady & ~np.isnan(head[:, 0]))
+    return used, head[used], np.isin(used, scheme.groups.get("jaw", ()))
+
+
+@cache
+def _unit_head(scheme: Scheme) -> tuple[Array, Array]:
+    """The head, measured from and by its outer eye corners; and the points that sit on bone."""
+    head, source = head_of(scheme), IBUG68 if scheme == IBUG68 else STASM77
+    corners = measured_head(source)[list(map(source.index, EYE_CORNERS))]
+    head = (head - corners.mean(axis=0)) / np.linalg.norm(corners[0] - corners[1])
+    known = ~np.isnan(head[:, 0])
+    bony = known & [bool(re.search("eye_(inner|outer)|nose", name)) for name in scheme.points]
+    # A point that no head has is taken to be as deep as the others are on average.
+    head[~known, 2] = head[known, 2].mean()
+    return head, np.flatnonzero(bony if bony.sum() >= 3 else known)

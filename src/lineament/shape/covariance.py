@@ -1,8 +1,9 @@
-"""Covariance matrices from data with gaps."""
+"""Covariance matrices: estimating them from data with gaps, mending and inverting them."""
 
 import numpy as np
 
 from lineament.arrays import Array
+from lineament.jit import kernel
 
 
 def pairwise_covariance(rows: Array) -> Array:
@@ -28,6 +29,18 @@ def force_positive_definite(matrix: Array, floor: float = 1e-6) -> Array:
     values = np.maximum(values, np.maximum(floor * values[..., -1:], 1e-12))
     forced: Array = (vectors * values[..., None, :]) @ vectors.swapaxes(-1, -2)
     return forced
+
+
+@kernel
+def inverted(blocks: Array) -> Array:
+    """The inverses of (n, 2, 2) symmetric matrices."""
+    inverses = np.empty((len(blocks), 2, 2))
+    for i in range(len(blocks)):
+        xx, xy, yy = blocks[i, 0, 0], blocks[i, 0, 1], blocks[i, 1, 1]
+        area = max(xx * yy - xy * xy, 1e-300)
+        inverses[i, 0, 0], inverses[i, 1, 1] = yy / area, xx / area
+        inverses[i, 0, 1] = inverses[i, 1, 0] = -xy / area
+    return inverses
 
 
 def trim(precision: Array, kept: Array) -> Array:

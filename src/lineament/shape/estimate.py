@@ -7,13 +7,18 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.jit import kernel
+from lineament.shape.prior import Belief
 
 
 class Estimate(NamedTuple):
-    """A Gaussian for each point, in frame pixels: (n, 2) means and (n, 2, 2) covariances."""
+    """A Gaussian for each point, in frame pixels: (n, 2) means and (n, 2, 2) covariances.
+
+    A Bayesian ASM's `belief` comes with it.
+    """
 
     points: Array
     covariance: Array
+    belief: Belief | None = None
 
     @classmethod
     def unweighted(cls, points: Array) -> "Estimate":

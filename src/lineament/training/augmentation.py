@@ -15,6 +15,7 @@ from lineament.geometry import (
     bounding_box,
     box_to_box,
     fit_similarity,
+    imputed,
     invert,
     scale_of,
     similarity,
@@ -23,6 +24,7 @@ from lineament.geometry import (
 )
 from lineament.jit import kernel
 from lineament.schemes import Scheme
+from lineament.shape.pca import ShapeModel
 from lineament.training.appearance import add_glasses, degrade, occlude, relight
 from lineament.training.specimens import Specimens
 
@@ -147,6 +149,13 @@ class Augmenter:
             place = centre + size * rng.choice([-1, 1], 2) * rng.uniform(0.6, 0.9, 2)
             placing = similarity(rng.uniform(0.4, 0.8), rng.normal(0, 15), *place)
         return transform(placing, start - centre)
+
+    def shape_model(self, modes: int, *, impute: bool = False) -> ShapeModel:
+        """Of the specimens, and of their mirror images if views are mirrored."""
+        shapes = [imputed(s, self.mean) if impute else s for s in self.specimens.shapes]
+        if self.mirrors:
+            shapes += [self.scheme.mirrored(shape, 0) for shape in shapes]
+        return ShapeModel.learn(np.array(shapes), modes)
 
     def any_deviation(self, rng: Generator) -> Array:
         """How a training shape, drawn by chance, differs from the mean shape."""

@@ -10,6 +10,7 @@ from lineament.calibration import CHI_SQUARE_90, Calibration
 from lineament.experts.network import NetworkExpert
 from lineament.features.frames import Region
 from lineament.geometry import imputed, size_of
+from lineament.parallel import in_parallel
 from lineament.progress import Progress
 from lineament.schemes import Scheme
 from lineament.schemes.scheme import EYE_CORNERS
@@ -18,7 +19,7 @@ from lineament.shape.covariance import force_positive_definite, pairwise_covaria
 from lineament.shape.estimate import Constraint
 from lineament.shape.gaussian import FixedSpread, ResidualPrior, whiten
 from lineament.training.augmentation import STRONG, Augmentation, Augmenter
-from lineament.training.parallel import in_parallel
+from lineament.training.regressions import linear, logistic
 from lineament.training.rehearsal import Rehearsal
 from lineament.training.specimens import Scenes
 
@@ -77,7 +78,7 @@ def calibrate(
     findable = (trials.kinds != _LOST) & ((error <= limit) | (trials.kinds != _HARD))
     squared = np.square(whiten(trials.errors[:, -1], trials.covariances[:, -1])).sum(axis=2)
     spread, point_scales = _ellipse_scales(evidence, squared, trials.kinds)
-    presence = _logistic(evidence[findable], trials.kinds[findable] != _ABSENT)
+    presence = logistic(evidence[findable], trials.kinds[findable] != _ABSENT)
     weights = [presence, _odds_under(evidence[labelled], error[labelled] / limit), spread]
     bounds = np.array([evidence.min(axis=0), evidence.max(axis=0)])
     return tuple(finished), Calibration(np.array(weights), bounds, point_scales, len(scenes) > 0)
@@ -154,37 +155,10 @@ def _prior(whitened: Array, mean: Array, objects: int) -> ResidualPrior:
     return ResidualPrior(joint)
 
 
-def _standardised(evidence: Array) -> tuple[Array, Array]:
-    """Evidence at unit spread beside a constant, and the matrix that takes weights back."""
-    centre, spread = evidence.mean(axis=0), evidence.std(axis=0)
-    gain = (spread > 1e-6) / np.maximum(spread, 1e-6)
-    restore = np.diag([*gain, 1.0])
-    restore[-1, :-1] = -centre * gain
-    return np.c_[(evidence - centre) * gain, np.ones(len(evidence))], restore
-
-
-def _logistic(evidence: Array, outcomes: Array) -> Array:
-    inputs, restore = _standardised(evidence)
-    weights, penalty = np.zeros(inputs.shape[1]), np.diag([3.0] * evidence.shape[1] + [0.1])
-    for _ in range(25):
-        chance = 0.5 + 0.5 * np.tanh(inputs @ weights / 2)
-        curvature = inputs.T * (chance * (1 - chance)) @ inputs + penalty
-        weights += np.linalg.solve(curvature, inputs.T @ (outcomes - chance) - penalty @ weights)
-    restored: Array = restore @ weights
-    return restored
-
-
-def _linear(evidence: Array, targets: Array, shrinkage: float) -> Array:
-    inputs, restore = _standardised(evidence)
-    penalty = np.diag([shrinkage * len(inputs)] * evidence.shape[1] + [0.0])
-    weights: Array = restore @ np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ targets)
-    return weights
-
-
 def _odds_under(evidence: Array, ratios: Array) -> Array:
     """The log odds of a ratio under 1. Failures are too rare to classify, so predict the ratio."""
     logs = np.log(np.clip(ratios, 1e-3, 3))
-    weights = _linear(evidence, logs, 0.02)
+    weights = linear(evidence, logs, 0.02)
     spread = np.std(evidence @ weights[:-1] + weights[-1] - logs) + 1e-3
     odds: Array = -weights * _LOGISTIC_PER_NORMAL / spread
     return odds
@@ -193,9 +167,7 @@ def _odds_under(evidence: Array, ratios: Array) -> Array:
 def _ellipse_scales(evidence: Array, squared: Array, kinds: Array) -> tuple[Array, Array]:
     """Factors under which the 90% ellipses hold 90% of the true points of plain views."""
     used = kinds <= _HARD
-    weights = _linear(
-        evidence[used], np.log(np.nanquantile(squared[used], 0.8, axis=1) + 1e-9), 0.1
-    )
+    weights = linear(evidence[used], np.log(np.nanquantile(squared[used], 0.8, axis=1) + 1e-9), 0.1)
     plain = kinds == _PLAIN
     left = squared[plain] / np.exp(evidence[plain] @ weights[:-1] + weights[-1])[:, None]
     overall = np.nanquantile(left, 0.9)

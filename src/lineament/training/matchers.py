@@ -17,12 +17,14 @@ from lineament.experts.matchers import (
 )
 from lineament.experts.probes import GridProbe, Probe
 from lineament.features.gradient2d import Gradient2d
+from lineament.parallel import in_parallel
 from lineament.shape.covariance import force_positive_definite, pairwise_covariance, trim
 from lineament.training.mars import Examples, fit_mars
-from lineament.training.parallel import in_parallel
+from lineament.training.regressions import support_vector_machine
 from lineament.training.settings import AsmSettings
 
 _MOST_SVM_ROWS = 2000  # Its training time grows with their square, and its size in step.
+_PEAK_VARIANCE, _MOSSE_REGULARISER, _WINDOW_POWER = 0.8, 0.05, 0.25
 
 
 class Task(NamedTuple):
@@ -85,6 +87,25 @@ def _linear(task: Task) -> Matcher:
     return LinearMatcher(solutions[:, :-1], solutions[:, -1])
 
 
+def _mosse(task: Task) -> Matcher:
+    filters = np.array(task.each(lambda examples: mosse_filter(_hits(examples))))
+    return LinearMatcher(filters, np.zeros(len(filters)))
+
+
+def mosse_filter(patches: Array) -> Array:
+    """The filter whose correlation with (m, side²) centred `patches` is nearest to a sharp peak."""
+    side = round(patches.shape[1] ** 0.5)
+    window = np.outer(*[np.hanning(side + 2)[1:-1] ** _WINDOW_POWER] * 2)
+    spectra = np.fft.rfft2(patches.reshape(-1, side, side) * window)
+    lags = np.fft.fftfreq(side, 1 / side)
+    peak = np.fft.rfft2(np.exp(-(lags[:, None] ** 2 + lags**2) / (2 * _PEAK_VARIANCE)))
+    energy = np.square(np.abs(spectra)).mean(axis=0)
+    response = peak * spectra.mean(axis=0) / (energy + _MOSSE_REGULARISER * energy.mean() + 1e-12)
+    # The window goes into the filter, so that patches need none when they are searched.
+    taps: Array = (np.fft.irfft2(response, (side, side)) * window).ravel()
+    return taps
+
+
 def _mars(task: Task) -> Matcher:
     def fit(point: int) -> Mars:
         limits = {"max_terms": task.settings.max_terms, "degree": task.settings.degree}
@@ -129,14 +150,8 @@ def forest_of(forests: list[list[Any]]) -> ForestMatcher:
 
 # An SVM's margins are at ±1. These take them to 0 and 1, where the regressions have their targets.
 def _linear_svm(task: Task) -> Matcher:
-    from sklearn.svm import LinearSVC
-
-    machines = task.each(lambda examples: LinearSVC(C=0.3, dual=False).fit(*examples))
-    weights, bias = (
-        np.vstack([m.coef_ for m in machines]),
-        np.hstack([m.intercept_ for m in machines]),
-    )
-    return LinearMatcher(weights / 2, (bias + 1) / 2)
+    solutions = np.array(task.each(lambda examples: support_vector_machine(*examples, cost=0.3)))
+    return LinearMatcher(solutions[:, :-1] / 2, (solutions[:, -1] + 1) / 2)
 
 
 def _rbf_svm(task: Task) -> Matcher:
@@ -168,4 +183,5 @@ _FITTERS = {
     "linear_svm": _linear_svm,
     "rbf_svm": _rbf_svm,
     "mars": _mars,
+    "mosse": _mosse,
 }

@@ -10,10 +10,10 @@ from lineament.experts.ridge import DescriptorBasis, RidgeExpert
 from lineament.features.frames import Framing, Region
 from lineament.features.hat import BLOCK_HAT_LENGTH, BLOCK_HAT_MARGIN, describe_blocks
 from lineament.geometry import imputed
+from lineament.parallel import in_parallel
 from lineament.progress import Progress
 from lineament.search import Stage
 from lineament.training.augmentation import Augmenter
-from lineament.training.parallel import in_parallel
 from lineament.training.settings import RidgeSettings
 
 _PENALTIES = 10.0 ** np.arange(-3.5, 0.1, 0.5)  # For each row.

@@ -8,6 +8,7 @@ from lineament.features.hat import Hat
 from lineament.training.augmentation import MILD, STRONG, Augmentation
 
 MATCHERS = ("euclidean", "mahalanobis", "linear", "tree", "forest", "linear_svm", "rbf_svm", "mars")
+DETECTORS = ("mosse", "svm", "hat_svm")
 _THESIS_HAT = Hat()
 _STUDIO = Augmentation(True, roll=2.0, stretch=0.03, relight=0.5, degrade=0.6)
 
@@ -67,6 +68,37 @@ class AsmSettings:
     @property
     def levels(self) -> int:
         return len(self.reach)
+
+
+@dataclass(frozen=True)
+class BasmSettings:
+    """The Bayesian ASM. The tuples of numbers have an entry for each level, the coarsest first.
+
+    Attributes:
+        detectors: From `DETECTORS`. Strategies use the first, and fusion uses them all. "mosse" and
+            "svm" read grey patches of side `patch`; "hat_svm" is a linear SVM on `hat` descriptors.
+        sizes: The object's size in each level's frame, in pixels.
+        reach: The search around a point, in pixels.
+        searches: How often the level is searched.
+        views: Small data sets are augmented up to this many views.
+        trials: Searches on objects set aside, by which each setting of a strategy is judged.
+    """
+
+    detectors: tuple[str, ...] = ("mosse", "hat_svm")
+    sizes: tuple[float, ...] = (40.0, 74.0, 132.0)
+    reach: tuple[int, ...] = (6, 4, 4)
+    searches: tuple[int, ...] = (1, 1, 1)
+    patch: int = 21
+    hat: Hat = _THESIS_HAT
+    augmentation: Augmentation = _STUDIO
+    views: int = 1000
+    trials: int = 24
+
+    def __post_init__(self) -> None:
+        if not len(self.sizes) == len(self.reach) == len(self.searches) > 0:
+            raise LineamentError("sizes, reach and searches each need an entry for every level")
+        if not self.detectors or not set(self.detectors) <= set(DETECTORS):
+            raise LineamentError(f"choose one or more detectors from {', '.join(DETECTORS)}")
 
 
 @dataclass(frozen=True)
@@ -144,7 +176,7 @@ class MultiviewSettings:
     boundary: float = 14.0
 
 
-Settings = AsmSettings | MultiviewSettings | RidgeSettings | NetworkSettings
+Settings = AsmSettings | BasmSettings | MultiviewSettings | RidgeSettings | NetworkSettings
 METHODS: dict[str, Settings] = {
     "regression": RidgeSettings(),
     "network": NetworkSettings(),
@@ -154,6 +186,7 @@ METHODS: dict[str, Settings] = {
     ),
     "hat": AsmSettings(),
     "multiview": MultiviewSettings(),
+    "basm": BasmSettings(),
 }
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from lineament.arrays import Array
 from lineament.formats.images import read_image
 from lineament.geometry import bounding_box, size_of
+from lineament.parallel import in_parallel
 from lineament.progress import Progress, silent
 from lineament.records import Dataset, Sample, Scene
-from lineament.training.parallel import in_parallel
 
 
 @dataclass(frozen=True, eq=False)

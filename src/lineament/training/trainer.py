@@ -17,14 +17,17 @@ from lineament.multiview import Multiview
 from lineament.progress import Progress, silent
 from lineament.records import Dataset, Scene
 from lineament.shape.pca import ShapeModel
+from lineament.strategies import Strategy
 from lineament.training.asm import search_size, train_asm
 from lineament.training.augmentation import Augmenter
+from lineament.training.basm import train_basm
 from lineament.training.calibration import calibrate
 from lineament.training.rehearsal import Rehearsal
 from lineament.training.ridge import frame_sizes, train_ridge
 from lineament.training.settings import (
     METHODS,
     AsmSettings,
+    BasmSettings,
     MultiviewSettings,
     NetworkSettings,
     RidgeSettings,
@@ -52,8 +55,8 @@ def train(
     """Train a model. Some samples are set aside to tune it and to calibrate its uncertainty.
 
     Args:
-        method: "regression", "network", or one of the thesis's "classic", "gradient2d", "hat" and
-            "multiview"; or the settings of one of them.
+        method: "regression", "network", "basm", or one of the thesis's "classic", "gradient2d",
+            "hat" and "multiview"; or the settings of one of them.
         scenes: Images with boxes around all their objects, or with none. They teach `confidence`
             what else the model may be shown.
         checkpoint: A file in which network training keeps its progress, and from which it resumes.
@@ -61,7 +64,10 @@ def train(
     settings = preset(method) if isinstance(method, str) else method
     dataset = _usable(dataset)
     own, aside = dataset.split(aside_share(len(dataset)), seed)
-    job = _Job(seed, scenes, None if checkpoint is None else Path(checkpoint), progress)
+    _require_every_point(own)
+    mirror = isinstance(settings, BasmSettings) and settings.augmentation.mirror
+    shapes = ShapeModel.learn(_shapes_of(own, mirror), _MODES_KEPT)
+    job = _Job(seed, scenes, None if checkpoint is None else Path(checkpoint), progress, shapes, {})
     multiview = None
     if isinstance(settings, MultiviewSettings):
         (frontal, turned), (frontal_aside, turned_aside) = by_view(own), by_view(aside)
@@ -80,8 +86,15 @@ def train(
         "settings": repr(settings),
         "seed": seed,
     }
-    shapes = ShapeModel.learn(own.shapes, _MODES_KEPT)
-    return Model(dataset.scheme, cascade, _placement(own, cascade.mean), shapes, multiview, card)
+    return Model(
+        dataset.scheme,
+        cascade,
+        _placement(own, cascade.mean),
+        shapes,
+        multiview,
+        card,
+        job.strategies,
+    )
 
 
 class _Job(NamedTuple):
@@ -89,12 +102,17 @@ class _Job(NamedTuple):
     scenes: Sequence[Scene]
     checkpoint: Path | None
     progress: Progress
+    shapes: ShapeModel
+    strategies: dict[str, Strategy]
 
 
 def _train_cascade(
-    own: Dataset, aside: Dataset, settings: AsmSettings | RidgeSettings | NetworkSettings, job: _Job
+    own: Dataset,
+    aside: Dataset,
+    settings: AsmSettings | BasmSettings | RidgeSettings | NetworkSettings,
+    job: _Job,
 ) -> Cascade:
-    seed, scenes, checkpoint, progress = job
+    seed, scenes, checkpoint, progress, shapes, strategies = job
     _require_every_point(own)
     mean = mean_shape(own, settings.augmentation.mirror)
 
@@ -107,6 +125,11 @@ def _train_cascade(
         size = search_size(mean, own.scheme, settings)
         training, tuning = augmenters(size, 1.3 * size)
         stages = twins = train_asm(training, tuning, settings, seed, progress)
+    elif isinstance(settings, BasmSettings):
+        training, tuning = augmenters(max(settings.sizes), 1.3 * max(settings.sizes))
+        stages, tuned = train_basm(training, tuning, shapes, settings, seed, progress)
+        twins = stages
+        strategies.update(tuned)
     elif isinstance(settings, NetworkSettings):
         with missing_extra("network", "Training a network"):
             from lineament.training.network import train_networks
@@ -129,12 +152,17 @@ def aside_share(samples: int) -> float:
 
 def mean_shape(dataset: Dataset, mirror: bool = True) -> Array:
     """Symmetric and upright, if it may be mirrored."""
+    return generalised_procrustes(_shapes_of(dataset, mirror))[0]
+
+
+def _shapes_of(dataset: Dataset, mirror: bool) -> Array:
+    """Enough of its shapes for their statistics, with their mirror images if those are allowed."""
     shapes = dataset.shapes[:: len(dataset) // 2000 + 1]
     if np.isnan(shapes).all(axis=0).any():
         shapes = dataset.shapes
     if mirror and dataset.scheme.mirror_pairs:
         shapes = np.array([*shapes, *(dataset.scheme.mirrored(shape, 0) for shape in shapes)])
-    return generalised_procrustes(shapes)[0]
+    return shapes
 
 
 def _usable(dataset: Dataset) -> Dataset:

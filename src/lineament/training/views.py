@@ -10,12 +10,12 @@ from lineament.errors import DatasetError
 from lineament.experts.mars import Mars
 from lineament.geometry import bounding_box, box_overlaps, imputed
 from lineament.multiview import FIVE_POINTS, five_point_features
+from lineament.parallel import in_parallel
 from lineament.progress import Progress
 from lineament.records import VIEW_TAGS, Dataset, Sample
 from lineament.schemes import Scheme
 from lineament.schemes.heads import pose_of
 from lineament.training.mars import Examples, fit_mars
-from lineament.training.parallel import in_parallel
 from lineament.training.specimens import crop_around
 
 _LABELLED_YAW = 25  # Degrees, taken for a left or right label where the points give no pose.

@@ -1,0 +1,122 @@
+"""Plain patches, as MOSSE filters and the slides' linear SVMs read them."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lineament import simd
+from lineament.arrays import Array, require, require_count
+from lineament.jit import fast_kernel
+from lineament.simd import LANES
+
+_DARK = 8.0  # Added before the log, so that noise in the shadows is not magnified.
+_FLAT = 1e-4  # Added to a patch's variance, so that a blank one stays blank.
+_RUN = 6 * LANES  # Sums that are kept in registers together.
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The log of `side` × `side` grey levels, scaled to zero mean and unit length."""
+
+    side: int = 15
+
+    def __post_init__(self) -> None:
+        require_count("a patch's side", self.side, 3, 63)
+        require(self.side % 2, "a patch's side must be odd")
+
+    @property
+    def length(self) -> int:
+        return self.side**2
+
+    def margin(self, reach: int = 0) -> int:
+        return self.side // 2 + 1 + reach
+
+    def describe(
+        self, pixels: Array, points: Array, side: int = 1, step: int = 1
+    ) -> tuple[Array, Array]:
+        """As `Hat.describe`."""
+        centres, rows, columns = self._grids(pixels, points, side, step)
+        windows = sliding_window_view(cv2.log(pixels + _DARK), (self.side, self.side))
+        patches = windows[rows - self.side // 2, columns - self.side // 2].reshape(-1, self.length)
+        patches -= patches.mean(axis=1, keepdims=True)
+        patches /= self.side * np.sqrt(np.square(patches).mean(axis=1, keepdims=True) + _FLAT)
+        return patches, centres
+
+    def correlate(
+        self, pixels: Array, points: Array, side: int, filters: Array
+    ) -> tuple[Array, Array]:
+        """(n, side, side) products of `describe`'s patches with (n, length) `filters`.
+
+        This never forms the patches, which is ten times faster.
+        """
+        logs, size = cv2.log(pixels + _DARK) - 4, (self.side, self.side)
+        variance = cv2.sqrBoxFilter(logs, cv2.CV_32F, size) - np.square(cv2.blur(logs, size))
+        centres = self._centres(pixels, points, side // 2)
+        return _correlate(logs, variance, centres, filters, self.side, side), centres.astype(float)
+
+    def _centres(self, pixels: Array, points: Array, reach: int) -> Array:
+        edge = self.side // 2 + reach
+        require(min(pixels.shape) > 2 * edge, "the frame is smaller than a search")
+        last = np.array(pixels.shape[::-1]) - 1 - edge
+        centres: Array = np.fmax(np.fmin(np.rint(points), last), edge).astype(np.int64)
+        return centres
+
+    def _grids(
+        self, pixels: Array, points: Array, side: int, step: int
+    ) -> tuple[Array, Array, Array]:
+        centres = self._centres(pixels, points, side // 2 * step)
+        offsets = (np.arange(side) - side // 2) * step
+        rows, columns = (
+            centres[:, 1, None, None] + offsets[:, None],
+            centres[:, 0, None, None] + offsets,
+        )
+        return centres.astype(float), rows, columns
+
+
+@fast_kernel
+def _correlate(
+    logs: Array, variance: Array, centres: Array, filters: Array, size: int, side: int
+) -> Array:
+    """Each column of the filter gets its own copy of the window, as wide as the response.
+
+    The response is then one run of numbers, and no lanes are wasted on the ends of its rows.
+    """
+    tall = side + size - 1
+    strips, sums = (
+        np.zeros((size, tall * side + _RUN), np.float32),
+        np.empty(side**2 + _RUN, np.float32),
+    )
+    scores = np.empty((len(centres), side, side), np.float32)
+    flat, stride = np.zeros(logs.size + LANES, np.float32), logs.shape[1]
+    for at, value in enumerate(logs.ravel()):  # With room for the last vector.
+        flat[at] = value
+    for i in range(len(centres)):
+        left, top = centres[i, 0] - side // 2, centres[i, 1] - side // 2
+        corner = (top - size // 2) * stride + left - size // 2
+        for x in range(size):
+            for y in range(tall):
+                for along in range(0, side, LANES):
+                    run = simd.load(flat, corner + y * stride + x + along)
+                    simd.store(strips, x * strips.shape[1] + y * side + along, run)
+        taps = filters[i] - filters[i].mean()  # As good as taking the mean from each patch.
+        for first in range(0, side * side, _RUN):
+            a = b = c = d = e = f = simd.splat(0)
+            for x in range(size):
+                for y in range(size):
+                    tap = simd.splat(taps[np.uint64(y * size + x)])
+                    at = x * strips.shape[1] + y * side + first
+                    a = simd.multiply_add(tap, simd.load(strips, at), a)
+                    b = simd.multiply_add(tap, simd.load(strips, at + LANES), b)
+                    c = simd.multiply_add(tap, simd.load(strips, at + 2 * LANES), c)
+                    d = simd.multiply_add(tap, simd.load(strips, at + 3 * LANES), d)
+                    e = simd.multiply_add(tap, simd.load(strips, at + 4 * LANES), e)
+                    f = simd.multiply_add(tap, simd.load(strips, at + 5 * LANES), f)
+            for number, total in enumerate((a, b, c, d, e, f)):
+                simd.store(sums, first + number * LANES, total)
+        for y in range(side):
+            for x in range(side):
+                spread = np.sqrt(max(variance[top + y, left + x], 0) + np.float32(_FLAT))
+                scores[i, y, x] = sums[y * side + x] / (size * spread)
+    return scores

@@ -1,0 +1,150 @@
+"""Steadying a track's points without making them late.
+
+The pose, and each point's motion within it, has its own Kalman filter. Its prior on motion adapts
+at once to whatever noise cannot explain, and then fades. So a still point is averaged over many
+frames, and a moving one is left where the fit put it.
+"""
+
+import math
+
+import numpy as np
+
+from lineament.arrays import Array
+from lineament.geometry import fit_similarity, transform
+from lineament.jit import kernel
+
+# Variances are in units of the fit's frame-to-frame noise, which is measured as the track goes.
+# These were tuned on sequences made from training faces set aside.
+_WANDER = 0.03  # What a still point is assumed to move in a second.
+_FADING = 0.17  # Seconds in which seen motion is forgotten.
+_LEAK = 0.55  # The newest frame's share in the running mean that shows up a slow drift.
+_SUDDEN, _SUDDEN_NEARBY, _STEADY = 18.0, 9.0, 3.5  # A point's noise rarely exceeds these,
+_POSE_SUDDEN, _POSE_STEADY = 2.0, 0.9  # nor the pose's these.
+_DRIFT_GAIN = 12.0
+_NOISIEST = 0.016  # Of a fit's own covariance. Anything rougher is taken for motion.
+_ROUGHNESS = 0.5  # The mean log roughness that unit noise gives.
+_NEIGHBOURS = 4
+# Columns of a filter: its variance, its prior on motion, its drift, and the last step of its fit.
+_VARIANCE, _MOTION, _DRIFT, _STEP, _COLUMNS = 0, 1, 2, 4, 6
+
+
+def neighbours_in(shape: Array) -> Array:
+    """Each point and those nearest to it."""
+    apart = np.linalg.norm(shape[:, None] - shape, axis=2)
+    return np.ascontiguousarray(np.argsort(apart, axis=1)[:, :_NEIGHBOURS])
+
+
+class Smoother:
+    def __init__(self, points: Array, neighbours: Array) -> None:
+        self._neighbours, self._points, self._fitted = neighbours, points, points
+        self._filters = np.zeros((len(points) + 2, _COLUMNS))  # The pose's are last.
+        self._filters[:, _VARIANCE] = 1
+        self._noise = np.zeros(2)  # The log of its share of the covariance, and the frames seen.
+
+    def update(self, fitted: Array, covariance: Array, seconds: float) -> Array:
+        self._points = _smooth(
+            self._points,
+            self._fitted,
+            fitted,
+            covariance,
+            seconds,
+            self._neighbours,
+            self._filters,
+            self._noise,
+        )
+        self._fitted = fitted
+        return self._points.copy()
+
+
+@kernel
+def _noise_share(
+    last: Array, fitted: Array, spread: Array, neighbours: Array, filters: Array, noise: Array
+) -> float:
+    """From how unevenly near points change their step. Real motion moves most of them together."""
+    bends, roughness = fitted - transform(fit_similarity(last, fitted), last), 0.0
+    for i in range(len(fitted)):
+        for axis in range(2):
+            step = bends[i, axis]
+            bends[i, axis], filters[i, _STEP + axis] = step - filters[i, _STEP + axis], step
+    for i in range(len(fitted)):
+        near = neighbours[i, 1]
+        bend = (bends[i, 0] - bends[near, 0]) ** 2 + (bends[i, 1] - bends[near, 1]) ** 2
+        roughness += math.log(bend / spread[i] + 1e-9)
+    level = roughness / len(fitted) - _ROUGHNESS
+    if level > -15 or noise[1] == 0:  # A repeated frame says nothing of the noise.
+        noise[1] += 1
+        noise[0] += (min(level, math.log(_NOISIEST)) - noise[0]) / min(noise[1], 20)
+    return math.exp(noise[0])
+
+
+@kernel
+def _gain(row: Array, sudden: float, steady: float, seconds: float) -> float:
+    """One Kalman step, given by how much the surprise and the drift exceed what noise gives."""
+    faded = row[_MOTION] * math.exp(-seconds / _FADING)
+    row[_MOTION] = min(max(faded, sudden, _DRIFT_GAIN * steady, 0.0), 100.0)
+    prior = row[_VARIANCE] + row[_MOTION] + _WANDER * seconds + (seconds / 0.5) ** 4
+    gain: float = prior / (prior + 1)
+    row[_VARIANCE] = gain
+    return gain
+
+
+@kernel
+def _drifted(row: Array, x: float, y: float) -> float:
+    row[_DRIFT] += _LEAK * (x - row[_DRIFT])
+    row[_DRIFT + 1] += _LEAK * (y - row[_DRIFT + 1])
+    energy: float = row[_DRIFT] ** 2 + row[_DRIFT + 1] ** 2
+    return energy
+
+
+@kernel
+def _smooth(
+    points: Array,
+    last: Array,
+    fitted: Array,
+    covariance: Array,
+    seconds: float,
+    neighbours: Array,
+    filters: Array,
+    noise: Array,
+) -> Array:
+    count, spread, weights = len(points), np.empty(len(points)), np.empty(len(points))
+    for i in range(count):
+        spread[i] = covariance[i, 0, 0] + covariance[i, 1, 1] + 1e-12
+        weights[i] = 1 / spread[i]
+    share = _noise_share(last, fitted, spread, neighbours, filters, noise)
+    pose = fit_similarity(points, fitted, weights)
+    carried, surprise, drift = transform(pose, points), np.empty(count), np.empty(count)
+    mass = x = y = rigid = 0.0
+    for i in range(count):
+        u, v = carried[i, 0] - points[i, 0], carried[i, 1] - points[i, 1]
+        mass, x, y = mass + weights[i], x + weights[i] * u, y + weights[i] * v
+        rigid += weights[i] * (u * u + v * v)
+        u, v = fitted[i, 0] - carried[i, 0], fitted[i, 1] - carried[i, 1]
+        surprise[i] = (u * u + v * v) * weights[i] / share
+        drift[i] = _drifted(filters[i], u, v) * weights[i] / share
+
+    # The pose drifts by a shift, and by a turn and zoom, here measured by how far they move points.
+    turning = math.sqrt(max(rigid / mass - (x * x + y * y) / mass**2, 0.0))
+    reach = turning / (math.hypot(pose[0, 0] - 1, pose[1, 0]) + 1e-15)
+    wandered = _drifted(filters[count], x / mass, y / mass)
+    wandered += _drifted(filters[count + 1], reach * (pose[0, 0] - 1), reach * pose[1, 0])
+    unit = share * count
+    pose_gain = _gain(
+        filters[count], rigid / unit - _POSE_SUDDEN, wandered * mass / unit - _POSE_STEADY, seconds
+    )
+
+    smoothed = np.empty((count, 2))
+    for i in range(count):
+        nearby = steady = 0.0
+        for other in neighbours[i]:
+            nearby += surprise[other] / neighbours.shape[1]
+            steady += drift[other] / neighbours.shape[1]
+        sudden = max(surprise[i] - _SUDDEN, nearby - _SUDDEN_NEARBY)
+        gain = _gain(filters[i], sudden, steady - _STEADY, seconds)
+        for axis in range(2):
+            smoothed[i, axis] = (
+                points[i, axis]
+                + pose_gain * (carried[i, axis] - points[i, axis])
+                + gain * (fitted[i, axis] - carried[i, axis])
+            )
+    return smoothed

@@ -1,0 +1,121 @@
+import cv2
+import numpy as np
+import pytest
+from synthetic import distance, leaves
+
+import lineament
+from lineament import LineamentError, Tracker
+from lineament.geometry import similarity, transform
+from lineament.schemes.heads import head_of
+from lineament.tracking.smoothing import Smoother, neighbours_in
+
+BLANK = np.full((240, 480), 110, np.uint8)
+
+
+@pytest.fixture(scope="module")
+def heads(portrait):
+    """The portrait's head, and a broader, mirrored one that passes for someone else."""
+    head = cv2.cvtColor(portrait, cv2.COLOR_RGB2GRAY)[40:200, 160:290]
+    return head, cv2.resize(head[25:, ::-1], (130, 160))
+
+
+def scene(*placed):
+    frame = BLANK.copy()
+    for head, x in placed:
+        frame[40:200, x : x + 130] = head
+    return frame
+
+
+def test_a_still_face_is_far_steadier_than_its_fits(heads):
+    rng, tracker, rows = np.random.default_rng(0), Tracker(), []
+    for _ in range(70):
+        frame = (scene((heads[0], 100)) + rng.normal(0, 4, BLANK.shape)).clip(0, 255).astype("u1")
+        rows.append([tracker.update(frame)[0].points, lineament.find(frame)[0].points])
+    tracked, fitted = np.diff(rows[20:], axis=0).std(axis=(0, 2, 3))
+    assert tracked < fitted / 4
+
+
+def test_a_moving_face_is_not_late_and_does_not_drift(model, portrait):
+    tracker, first, errors = Tracker(model, detect_every=1e9), model.find(portrait)[0].points, []
+    for number in range(150):
+        moving = similarity(
+            1 + np.sin(number / 9) / 9, 12 * np.sin(number / 7), 40 * np.sin(number / 4), 30
+        )
+        (fit,) = tracker.update(cv2.warpAffine(portrait, moving, (512, 400)))
+        errors.append(distance(fit.points, transform(moving, first)))
+        assert fit.track_id == 0
+    assert max(np.mean(errors[:30]), np.mean(errors[-30:])) < 1
+
+
+def test_a_blink_survives_five_thousand_still_frames(face):
+    rng, smoother = np.random.default_rng(0), Smoother(face.points, neighbours_in(face.points))
+    for _ in range(5000):
+        still = smoother.update(face.points + rng.normal(0, 0.1, (68, 2)), face.covariance, 1 / 30)
+    blink = face.points.copy()
+    blink[[37, 38, 43, 44], 1] += 3
+    assert distance(still, face.points) < 0.06
+    assert np.abs(smoother.update(blink, face.covariance, 1 / 30) - blink)[[37, 44]].max() < 0.3
+
+
+def test_ids_survive_a_crossing(heads):
+    tracker, seen = Tracker(), []
+    for x in range(0, 350, 7):
+        fits = tracker.update(scene((heads[1], 350 - x), (heads[0], x)))
+        seen.append([fit.track_id for fit in sorted(fits, key=lambda fit: fit.box[0])])
+    assert sorted(seen[0]) == [0, 1]
+    assert seen[-1] == seen[0][::-1]
+    assert min(map(len, seen)) == 1
+
+
+def test_nothing_is_drawn_in_a_gap_and_only_a_short_one_keeps_the_id(heads):
+    tracker, frame = Tracker(), scene((heads[0], 100))
+    shots = [(frame, 0), (BLANK, 0.1), (frame, 0.5), (BLANK, 0.6), (BLANK, 9), (frame, 9.1)]
+    seen = [([f.track_id for f in tracker.update(*shot)], tracker.lost) for shot in shots]
+    assert seen == [([0], []), ([], [0]), ([0], []), ([], [0]), ([], []), ([1], [])]
+    with pytest.raises(LineamentError, match="not before"):
+        tracker.update(frame, 3)
+
+
+def test_it_detects_only_now_and_then_and_at_once_after_a_cut(heads):
+    calls = []
+
+    def detector(image):
+        calls.append(number)
+        return [fit.box for fit in lineament.find(image)]
+
+    tracker = Tracker(detector=detector)
+    for number in range(50):
+        frame = scene((heads[0], 20)) if number < 45 else scene((heads[1], 300)) // 2
+        (fit,) = tracker.update(frame, number / 32)
+    assert calls[:3] == [0, 32, 45]
+    assert fit.box[0] > 290
+
+
+def test_it_follows_other_objects(leaf_model):
+    leaf, tracker = leaves(1, seed=5)[0], Tracker(leaf_model)
+    for shift in range(0, 30, 3):
+        (fit,) = tracker.update(np.roll(leaf.image, shift, axis=1))
+    assert (fit.track_id, fit.frontal, fit.opening) == (0, None, None)
+    assert distance(fit.points, leaf.points + (shift, 0)) < 1
+    assert tracker.update(np.zeros_like(leaf.image)) == []
+
+
+def test_frontal_points_and_openings_ignore_the_pose(face):
+    def seen(head, *turn):
+        points = 150 * (head @ cv2.Rodrigues(np.array(turn, float))[0].T)[:, :2] + 200
+        return lineament.Fit(points, face.covariance, 1.0, face.scheme)
+
+    head = head_of(face.scheme) / np.ptp(head_of(face.scheme)[:, 0])
+    ahead, turned = seen(head, 0, 0, 0), seen(head, 0.25, 0.4, -0.5)
+    assert np.abs(ahead.frontal - turned.frontal).max() < 1e-3
+    assert ahead.frontal[[36, 45]] == pytest.approx(np.array([[-0.5, 0], [0.5, 0]]), abs=1e-3)
+    head[[55, 56, 57, 58, 59, 65, 66, 67], 1] += 0.1
+    speaking = seen(head, 0.25, 0.4, -0.5).opening
+    assert speaking.mouth > ahead.opening.mouth + 0.2
+    assert speaking.left_eye == pytest.approx(ahead.opening.left_eye, abs=0.01)
+
+
+def test_the_talking_clip_is_tracked_in_every_frame(data):
+    tracker = Tracker()
+    fits = [tracker.update(f.pixels, f.time) for f in lineament.Video(data / "video/carphone.mp4")]
+    assert [[fit.track_id for fit in frame] for frame in fits] == [[0]] * 120
