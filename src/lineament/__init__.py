@@ -18,6 +18,8 @@ _HOMES = {
     "features.hat": ["Hat"],
     "fit": ["Fit"],
     "formats.datasets": ["read_dataset"],
+    "formats.exports": ["write_dataset"],
+    "formats.scheme_file": ["read_scheme"],
     "formats.images": ["read_image"],
     "formats.video": ["Video"],
     "model": ["Model", "find", "load"],
@@ -69,8 +71,10 @@ __all__ = [
     "load",
     "read_dataset",
     "read_image",
+    "read_scheme",
     "read_settings",
     "train",
+    "write_dataset",
     "write_report",
 ]
 __version__ = "0.1.0"
@@ -85,7 +89,9 @@ if TYPE_CHECKING:
     from lineament.features.hat import Hat
     from lineament.fit import Fit
     from lineament.formats.datasets import read_dataset
+    from lineament.formats.exports import write_dataset
     from lineament.formats.images import read_image
+    from lineament.formats.scheme_file import read_scheme
     from lineament.formats.video import Video
     from lineament.model import Model, find, load
     from lineament.records import Dataset, Sample, Scene

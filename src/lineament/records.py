@@ -1,17 +1,17 @@
-"""The plain records that users hold: a Fit, and a Dataset of Samples."""
+"""The plain records that users hold: a Dataset of Samples."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from lineament.arrays import Array, Box
 from lineament.errors import DatasetError
-from lineament.schemes import Scheme, get_scheme
-from lineament.schemes.conversion import convert
+from lineament.schemes import BUILT_IN, Scheme, get_scheme
+from lineament.schemes.conversion import conversion, convert
 
 VIEW_TAGS = frozenset({"left", "frontal", "right"})
 
@@ -28,6 +28,9 @@ class Sample:
             that it serves: "frontal", and "left" or "right" for the image side that it looks to.
         subject: Samples with one subject stay on one side of a split.
         box: Where a detector found the object.
+        identifier, scale: The specimen's ID, and the units in one of its pixels.
+        predicted: The points that a model placed, and `confidence` that model's.
+        extras: What else its file held, by format, so that writing that format loses nothing.
     """
 
     image: Path | Array
@@ -35,6 +38,11 @@ class Sample:
     tags: frozenset[str] = frozenset()
     subject: str | None = None
     box: Box | None = None
+    identifier: str | None = None
+    scale: float | None = None
+    predicted: frozenset[int] = frozenset()
+    confidence: float | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.image, str):
@@ -44,19 +52,32 @@ class Sample:
             raise DatasetError(f"{self.name}: expected points of shape (n, 2), got {points.shape}")
         points[~np.isfinite(points).all(axis=1)] = np.nan
         object.__setattr__(self, "points", points)
+        if self.predicted:
+            present = np.flatnonzero(~np.isnan(points[:, 0])).tolist()
+            object.__setattr__(self, "predicted", frozenset(self.predicted).intersection(present))
 
     @property
     def name(self) -> str:
         return str(self.image) if isinstance(self.image, Path) else "an image array"
 
+    @property
+    def labelled(self) -> bool:
+        return not np.isnan(self.points).all()
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Samples that share a scheme."""
+    """Samples that share a scheme.
+
+    Attributes:
+        sources: The files that it was read from, and `extras` what else they held.
+    """
 
     samples: Sequence[Sample] = field(repr=False)
     scheme: Scheme
     name: str = "unnamed"
+    sources: tuple[Path, ...] = field(default=(), repr=False)
+    extras: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "samples", tuple(self.samples))
@@ -87,14 +108,38 @@ class Dataset:
         """(samples, n, 2)."""
         return np.array([sample.points for sample in self]).reshape(len(self), len(self.scheme), 2)
 
+    @property
+    def labelled(self) -> "Dataset":
+        """Without the samples that have no points yet."""
+        return self.where(lambda sample: sample.labelled)
+
     def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
         return replace(self, samples=tuple(samples))
 
     def to(self, scheme: str | Scheme) -> "Dataset":
         """The same samples in another scheme. Points that cannot be derived are NaN."""
         target = get_scheme(scheme)
-        samples = [replace(s, points=convert(s.points, self.scheme, target)) for s in self]
-        return Dataset(samples, target, self.name)
+        if target == self.scheme:
+            return self
+        if (
+            self.scheme.is_numbered
+            and len(self.scheme) == len(target)
+            and target.name not in BUILT_IN
+        ):
+            return replace(self, scheme=target)
+        # A point that is derived at all from a predicted one is itself predicted.
+        weights = conversion(self.scheme, target)
+        samples = [
+            replace(
+                sample,
+                points=convert(sample.points, self.scheme, target),
+                predicted=frozenset(
+                    np.flatnonzero(weights[:, list(sample.predicted)].any(axis=1)).tolist()
+                ),
+            )
+            for sample in self
+        ]
+        return replace(self, samples=samples, scheme=target)
 
     def where(self, keep: Callable[[Sample], object]) -> "Dataset":
         return self.with_samples(filter(keep, self))

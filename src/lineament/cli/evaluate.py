@@ -13,10 +13,9 @@ from lineament.cli.shared import (
     Effort,
     SchemeName,
     StrategyName,
-    files_of,
-    protect,
 )
 from lineament.errors import missing_extra
+from lineament.formats.files import protect
 from lineament.progress import bars
 
 
@@ -53,16 +52,15 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line a model.")] = False,
 ) -> None:
     """Measure models' errors on labelled images. A miss is an infinite error."""
-    from lineament.cli.json_lines import to_json
     from lineament.evaluation.evaluate import summary_rows
+    from lineament.formats.exports import sources_of
+    from lineament.formats.json_lines import to_json
 
     names = model or ([] if predictions else ["face68"])
     models = {name: lineament.load(name).with_strategy(strategy) for name in names}
     data = lineament.read_dataset(dataset, scheme)
     if report is not None:
-        protect(
-            [*files_of(dataset, data), boxes, *map(Path, models), *(predictions or ())], [report]
-        )
+        protect([*sources_of(data), boxes, *map(Path, models), *(predictions or ())], [report])
         with missing_extra("plots", "A report"):
             import matplotlib  # noqa: F401  Found missing now, and not after the work.
     results = {

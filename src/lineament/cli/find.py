@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from lineament.cli.shared import MODEL_HELP, DetectorName, Effort, complain, protect
+from lineament.cli.shared import MODEL_HELP, DetectorName, Effort, complain
 from lineament.errors import ImageError, LineamentError
+from lineament.formats.files import protect
 from lineament.progress import bars, silent
 
 

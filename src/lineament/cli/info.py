@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 import lineament
-from lineament.cli.shared import MODEL_HELP, protect
+from lineament.cli.shared import MODEL_HELP
 from lineament.errors import LineamentError, missing_extra
+from lineament.formats.files import protect
 
 
 def info(

@@ -1,9 +1,9 @@
 """The JSON line that `lineament find` prints for each image."""
 
-import json
 from collections.abc import Iterable
 
 from lineament.fit import Fit
+from lineament.formats.json_lines import to_json
 
 
 def fits_line(image: str, fits: Iterable[Fit], *, covariance: bool = False) -> str:
@@ -12,14 +12,6 @@ def fits_line(image: str, fits: Iterable[Fit], *, covariance: bool = False) -> s
 
 def error_line(image: str, error: Exception) -> str:
     return to_json({"image": image, "error": str(error)})
-
-
-def to_json(value: object) -> str:
-    """JSON has no NaN or infinity, so they are written as null."""
-    try:
-        return json.dumps(value, allow_nan=False)
-    except ValueError:
-        return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None))
 
 
 def fit_record(fit: Fit, covariance: bool = False) -> dict[str, object]:

@@ -22,9 +22,9 @@ from lineament.cli.shared import (
     ModelName,
     StrategyName,
     complain,
-    protect,
 )
 from lineament.errors import ImageError, LineamentError
+from lineament.formats.files import UniqueStems, protect
 from lineament.progress import Progress, bars, silent
 
 if TYPE_CHECKING:
@@ -193,8 +193,6 @@ def _files_in(sources: list[str | int]) -> list[Path]:
 def _paths(
     sources: list[str | int], given: Path | None, ending: str, many: bool
 ) -> list[Path | None]:
-    from lineament.cli.output import UniqueStems
-
     if given is None or not (many or given.is_dir() or not given.suffix):
         return [given] * len(sources)
     if given.suffix and not given.is_dir():

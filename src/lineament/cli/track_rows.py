@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from lineament.arrays import Array
-from lineament.cli.json_lines import fit_record, to_json
+from lineament.cli.json_lines import fit_record
 from lineament.fit import Fit, Opening
-from lineament.formats.tables import csv_line, point_columns
+from lineament.formats.csv_labels import point_columns
+from lineament.formats.json_lines import to_json
+from lineament.formats.tables import csv_line
 from lineament.formats.video import VideoFrame
 from lineament.geometry import align
 from lineament.model import Model

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 import lineament
-from lineament.cli.shared import DatasetPath, SchemeName, files_of, protect
+from lineament.cli.shared import DatasetPath, SchemeName
+from lineament.formats.files import protect
 from lineament.progress import bars
 
 
@@ -43,12 +44,13 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on labelled images."""
+    from lineament.formats.exports import sources_of
     from lineament.formats.view_labels import with_views
 
     settings = lineament.read_settings(config, method) if config else method or "regression"
     data = lineament.read_dataset(dataset, scheme, subject=subject)
     data = data if views is None else with_views(data, views)
-    protect([*files_of(dataset, data), config, views], [output])
+    protect([*sources_of(data), config, views], [output])
     model = lineament.train(data, settings, seed=seed, checkpoint=checkpoint, progress=bars)
     replace(model, card={**model.card, "name": output.stem}).save(output)
     print(f"Saved {output}, trained on {model.card['data']}.", file=sys.stderr)

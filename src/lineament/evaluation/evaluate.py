@@ -117,9 +117,7 @@ def evaluate(
             default, the usual one for the data's scheme.
         boxes: A CSV file of boxes to start from: image, x0, y0, x1, y1.
     """
-    if dataset.scheme == Scheme.numbered(len(model.scheme)) != model.scheme:
-        _log.warning("Taking the points of %s to be in scheme %s.", dataset.name, model.scheme.name)
-        dataset = replace(dataset, scheme=model.scheme)
+    dataset = in_scheme_of(model, dataset.labelled)
     if boxes is not None:
         dataset = with_boxes(dataset, Path(boxes))
     boxed = all(sample.box is not None for sample in dataset)
@@ -137,6 +135,17 @@ def evaluate(
     return score(shapes, model.scheme, dataset, measure, start, seconds)
 
 
+def in_scheme_of(model: Model, dataset: Dataset) -> Dataset:
+    """The data set, with its points taken to be the model's where nothing says otherwise."""
+    ours, theirs = model.scheme, dataset.scheme
+    if ours.points != theirs.points:
+        if len(ours) != len(theirs) or not (ours.is_numbered or theirs.is_numbered):
+            return dataset
+        if not ours.is_numbered:
+            _log.warning("Taking the points of %s to be in scheme %s.", dataset.name, ours.name)
+    return replace(dataset, scheme=ours)
+
+
 def score(
     shapes: Sequence[Sequence[Array]],
     scheme: Scheme,
@@ -152,7 +161,7 @@ def score(
     for sample, found, points in zip(dataset, shapes, scored, strict=True):
         match = (
             found[0]
-            if found and start not in ("detector", "file")
+            if len(found) == 1 and start not in ("detector", "file")
             else on_object(found, sample.points)
         )
         points[:] = np.nan if match is None else match

@@ -1,21 +1,19 @@
 """Scoring the landmarks that another tool has saved."""
 
-import json
 import logging
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from lineament.arrays import Array
 from lineament.errors import DatasetError
 from lineament.evaluation.evaluate import Evaluation, score
-from lineament.formats.files import read_lines
-from lineament.formats.pts import pts_files, read_pts
+from lineament.formats.folders import files_in
+from lineament.formats.json_lines import records_in, stated_scheme
+from lineament.formats.pts import read_pts
 from lineament.formats.tables import ByImage
 from lineament.records import Dataset
-from lineament.schemes import BUILT_IN, Scheme, get_scheme
+from lineament.schemes import Scheme, get_scheme
 
 _log = logging.getLogger("lineament")
 
@@ -34,17 +32,17 @@ def evaluate_predictions(
     Args:
         scheme: Of the predictions. By default the one that they name, or else the data set's.
     """
-    path, named = Path(path), set[str]()
+    path, named = Path(path), None
     if path.is_dir():
-        entries = [
-            (str(p.relative_to(path).with_suffix(".pts")), read_pts(p)) for p in pts_files(path)
-        ]
+        files = files_in(path, [".pts"], recursive=True)
+        entries = [(str(p.relative_to(path).with_suffix(".pts")), read_pts(p)) for p in files]
     else:
-        entries = list(_json_shapes(path, named))
-    if scheme is None and len(named) == 1 and named <= set(BUILT_IN):
-        scheme = named.pop()
-    elif scheme is None:
+        lines = list(records_in(path))
+        entries = [(s.name, s.points) for _, _, samples in lines for s in samples if s.labelled]
+        named = stated_scheme([record for _, record, _ in lines])
+    if (scheme := scheme or named) is None:
         _log.warning("Taking the points in %s to be in scheme %s.", path, dataset.scheme.name)
+    dataset = dataset.labelled
     source = get_scheme(scheme or dataset.scheme)
     for name, points in entries:
         if len(points) != len(source):
@@ -59,21 +57,3 @@ def evaluate_predictions(
     if not any(shapes):
         raise DatasetError(f"{path} has no predictions for the images of {dataset.name}")
     return score(shapes, source, dataset, measure, "file", [np.nan] * len(dataset))
-
-
-def _json_shapes(path: Path, schemes: set[str]) -> Iterator[tuple[str, Array]]:
-    for number, line in read_lines(path):
-        try:
-            record = json.loads(line)
-            for face in record.get("faces") or ():
-                points = np.array(face["points"], np.float64)
-                if points.shape[1:] != (2,):
-                    raise ValueError
-                points[~np.isfinite(points).all(axis=1)] = np.nan
-                schemes.add(str(face.get("scheme")))
-                yield str(record["image"]), points
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError):
-            raise DatasetError(
-                f"{path}, line {number}: "
-                'expected {"image": ..., "faces": [{"points": [[x, y], ...]}]}'
-            ) from None

@@ -8,83 +8,135 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from lineament.errors import DatasetError
-from lineament.formats.folders import ImageFolders
-from lineament.formats.pts import pts_files, pts_text, read_pts
-from lineament.formats.shape_file import read_shape_file, shape_text
+from lineament.formats.annotations import Annotations
+from lineament.formats.asf import read_asf
+from lineament.formats.coco import as_coco, read_coco
+from lineament.formats.csv_labels import read_csv
+from lineament.formats.files import read_text
+from lineament.formats.folders import ImageFolders, files_in
+from lineament.formats.imglab import read_imglab
+from lineament.formats.json_lines import read_json_lines
+from lineament.formats.labels import Labels, require_size
+from lineament.formats.names import BY_ENDING, format_of
+from lineament.formats.pts import read_pts
+from lineament.formats.scheme_file import SchemeChoice, read_scheme
+from lineament.formats.shape_file import read_shape_file
+from lineament.formats.tps import read_tps
 from lineament.records import Dataset, Sample
-from lineament.schemes import BUILT_IN, Scheme, get_scheme
+from lineament.schemes import BUILT_IN, Scheme
 from lineament.schemes.heads import misfit
 
 _log = logging.getLogger("lineament")
 _LARGEST_MISFIT = 0.16  # Real faces reach about 0.1, and points in another order 0.3.
 
 
-def _read_pts_files(paths: list[Path]) -> list[Sample]:
-    folders = {folder: ImageFolders(folder) for folder in {path.parent for path in paths}}
-    return [Sample(folders[p.parent].find(p.stem, str(p)), read_pts(p)) for p in paths]
-
-
-_READERS: dict[str, Callable[[Path], list[Sample]]] = {
-    ".shape": read_shape_file,
-    ".pts": lambda path: _read_pts_files([path]),
-}
-
-
 def read_dataset(
-    path: str | os.PathLike[str], scheme: str | Scheme | None = None, *, subject: str | None = None
+    path: str | os.PathLike[str], scheme: SchemeChoice | None = None, *, subject: str | None = None
 ) -> Dataset:
-    """Read a `.shape` file, a `.pts` file, or a folder of images with a `.pts` file beside each.
+    """Read a landmark file, or a folder that has `.pts` or `.asf` files or was annotated.
 
     Args:
-        scheme: What the points mean. Without it, a built-in face scheme is taken if the shapes
-            look like it point for point, with a logged notice. Otherwise points are only numbered.
+        scheme: What the points mean: a scheme, its name or its TOML file. Without it, the file's
+            own names are used; or a built-in face scheme, with a logged notice, if the shapes look
+            like it point for point. Otherwise points are only numbered.
         subject: A regular expression for the part of an image's name that says who or what is in
             it, so that splits keep a subject on one side.
     """
-    path = Path(path)
+    path, wanted = Path(path), None if scheme is None else read_scheme(scheme)
     if not path.exists():
         raise DatasetError(f"cannot read {path}: no such file or folder")
+    sources = shape_files(path) if path.is_dir() else [path]
     if path.is_dir():
-        samples = _read_pts_files(pts_files(path))
-    elif path.suffix.lower() in _READERS:
-        samples = _READERS[path.suffix.lower()](path)
+        samples, stated, extras = read_shapes_beside_images(sources), None, None
+        if stated := (store := Annotations(path)).scheme():
+            samples = store.accepted_over(samples, len(stated))
     else:
-        raise DatasetError(
-            f"{path}: expected a folder, or a file ending in {' or '.join(_READERS)}"
-        )
+        samples, stated, extras = _READERS[str(format_of(path))](path, wanted)
     if not samples:
-        raise DatasetError(f"{path} holds no shapes" + " in .pts files" * path.is_dir())
+        raise DatasetError(f"{path} holds no shapes{_hint(path)}")
     if subject is not None:
         samples = [replace(sample, subject=_subject_of(sample, subject)) for sample in samples]
-    if scheme is not None:
-        return Dataset(samples, get_scheme(scheme), path.resolve().name)
-    count = Counter(len(sample.points) for sample in samples).most_common(1)[0][0]
-    dataset = Dataset(samples, Scheme.numbered(count), path.resolve().name)
+    counts = Counter(len(sample.points) for sample in samples if len(sample.points))
+    count = counts.most_common(1)[0][0] if counts else 0
+    require_size(len(samples), max(len(wanted or stated or ()), *counts, 0), path)
+    chosen = wanted or stated or Scheme.numbered(count)
+    for sample in samples:
+        if len(sample.points) not in (0, len(chosen)):
+            whose = f"scheme {chosen.name} has" if wanted else "the others have"
+            raise DatasetError(
+                f"{path}: {sample.name} has {len(sample.points)} points, but {whose} {len(chosen)}"
+            )
+    blank = np.full((len(chosen), 2), np.nan)
+    samples = [s if len(s.points) else replace(s, points=blank) for s in samples]
+    dataset = Dataset(samples, chosen, path.resolve().name, tuple(sources), extras or {})
+    return _recognised(dataset, path) if wanted is None and chosen.is_numbered else dataset
+
+
+def shape_files(folder: Path) -> list[Path]:
+    """Its `.pts` files, or failing those its `.asf` files."""
+    return files_in(folder, [".pts"], recursive=True) or files_in(folder, [".asf"], recursive=True)
+
+
+def read_shapes_beside_images(paths: list[Path]) -> list[Sample]:
+    folders = {path.parent: ImageFolders(path.parent, search=False) for path in paths}
+    return [
+        read_asf(path, folders[path.parent])
+        if path.suffix.lower() == ".asf"
+        else Sample(_image_beside(path, folders[path.parent]), read_pts(path))
+        for path in paths
+    ]
+
+
+def _image_beside(path: Path, folders: ImageFolders) -> Path:
+    """A second object in an image has a number after the name."""
+    stem = re.sub(r"[-_]\d+$", "", path.stem)
+    numbered = not folders.has(path.stem) and folders.has(stem)
+    return folders.find(stem if numbered else path.stem, str(path))
+
+
+def _read_json(path: Path, scheme: Scheme | None) -> Labels:
+    text = read_text(path)
+    if document := as_coco(text):
+        return read_coco(path, document, scheme)
+    if '"image"' not in text[:1000]:
+        raise DatasetError(f'{path} is not well-formed COCO, with "images" and "annotations"')
+    return read_json_lines(path, scheme)
+
+
+_READERS: dict[str, Callable[[Path, Scheme | None], Labels]] = {
+    "shape": lambda path, _: Labels(read_shape_file(path)),
+    "pts": lambda path, _: Labels(read_shapes_beside_images([path])),
+    "asf": lambda path, _: Labels(read_shapes_beside_images([path])),
+    "tps": read_tps,
+    "xml": read_imglab,
+    "coco": _read_json,
+    "csv": read_csv,
+    "jsonl": read_json_lines,
+}
+
+
+def _hint(path: Path) -> str:
+    if not path.is_dir():
+        return ""
+    others = [file.name for file in files_in(path, BY_ENDING)]
+    return " in .pts or .asf files" + (
+        f": name a file, such as {path / others[0]}" if others else ""
+    )
+
+
+def _recognised(dataset: Dataset, path: Path) -> Dataset:
     misfits = {
-        known: misfit(dataset.shapes, known) for known in BUILT_IN.values() if len(known) == count
+        known: misfit(dataset.labelled.shapes, known)
+        for known in BUILT_IN.values()
+        if len(known) == len(dataset.scheme)
     }
     if misfits and misfits[best := min(misfits, key=misfits.__getitem__)] < _LARGEST_MISFIT:
         _log.warning("Reading %s as scheme %s, which its shapes match.", path, best.name)
         return replace(dataset, scheme=best)
     return dataset
-
-
-def dataset_files(dataset: Dataset, path: Path) -> dict[Path, str]:
-    """The text of each file that saves `dataset` as `path`: `.shape`, `.pts`, or else a folder."""
-    if path.suffix.lower() == ".shape":
-        return {path: shape_text(dataset.samples, path)}
-    if path.suffix and path.suffix.lower() != ".pts" and not path.is_dir():
-        raise DatasetError(f"cannot write {path}: give a .shape file, a .pts file or a folder")
-    images = [Path(sample.name).resolve() for sample in dataset]
-    top = os.path.commonpath([image.parent for image in images])
-    one_file = path.suffix.lower() == ".pts"
-    names = [
-        path if one_file else path / image.relative_to(top).with_suffix(".pts") for image in images
-    ]
-    if len(set(names)) < len(names):
-        raise DatasetError(f"cannot write {path}: a .pts file holds only one shape; use .shape")
-    return {name: pts_text(sample.points) for name, sample in zip(names, dataset, strict=True)}
 
 
 def _subject_of(sample: Sample, pattern: str) -> str:

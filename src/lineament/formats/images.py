@@ -15,7 +15,8 @@ from lineament.errors import ImageError
 from lineament.formats.files import write_atomically
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | Array
-SUFFIXES = (".jpg", ".jpeg", ".png", ".pgm", ".ppm", ".bmp", ".tif", ".tiff", ".webp")
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".avif", ".heic", ".heif"}
+SUFFIXES |= {".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".pnm"}
 MOST_PIXELS = 1 << 28
 _DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "F")  # Pillow's `convert` would clip these.
 

@@ -29,11 +29,6 @@ def read_pts(path: Path) -> Array:
     raise DatasetError(f"{path}: expected points between a line with '{{' and a line with '}}'")
 
 
-def pts_files(folder: Path) -> list[Path]:
-    files = (path for path in folder.rglob("*") if path.suffix.lower() == ".pts")
-    return sorted(path for path in files if not path.name.startswith("."))
-
-
 def pts_text(points: Array) -> str:
     """A missing point is written as `nan nan`: the format has no mark of its own."""
     rows = "".join(f"{x + 1:.10g} {y + 1:.10g}\n" for x, y in points)

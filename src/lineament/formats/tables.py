@@ -1,31 +1,76 @@
-"""CSV files with a row for each image, as spreadsheets save them."""
+"""CSV files, as spreadsheets save them, and written so that spreadsheets run nothing in them."""
 
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from lineament.errors import DatasetError
-from lineament.formats.files import read_lines
-from lineament.schemes import Scheme
+from lineament.formats.files import read_text
 
 Value = TypeVar("Value")
 _FORMULA = re.compile(r"'*\s*[-=+@]|'*[\t\r]")
+_MOST_TITLE_LINES = 100
+
+
+class Table(NamedTuple):
+    """Each row has its line number, and as many cells as the header."""
+
+    header: list[str]
+    delimiter: str
+    rows: Iterator[tuple[int, list[str]]]
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], object], wanted: str) -> Table:
+    """From the first line whose cells, in lower case, pass `is_header`. Titles are passed over."""
+    lines = re.split("(?<=\n)", read_text(path))
+    for above, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        for delimiter in ",;\t| ":
+            header = next(_rows([line.lstrip("# ")], delimiter, path, above), (0, []))[1]
+            if is_header([cell.lower() for cell in header]):
+                rows = _rows(lines[above + 1 :], delimiter, path, above + 1)
+                return Table(header, delimiter, _body(header, rows, path))
+    raise DatasetError(f"{path}: found no header with {wanted}")
+
+
+def _rows(
+    lines: list[str], delimiter: str, path: Path, above: int
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield above + reader.line_num, [cell.strip() for cell in row]
+    except csv.Error as error:
+        raise DatasetError(f"{path}, line {above + reader.line_num}: {error}") from None
+
+
+def _body(
+    header: list[str], rows: Iterator[tuple[int, list[str]]], path: Path
+) -> Iterator[tuple[int, list[str]]]:
+    for number, cells in rows:
+        remark = sum(map(bool, cells)) == 1 and cells[0].startswith("#")
+        if not any(cells) or cells == header or remark:
+            continue
+        if any(cells[len(header) :]):
+            raise DatasetError(
+                f"{path}, line {number}: it has more cells than the header; "
+                "are there decimal commas in a file that commas divide?"
+            )
+        yield number, (cells + [""] * len(header))[: len(header)]
 
 
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and its cells in `columns`. Lines above the header are passed over."""
-    lines = iter(read_lines(path))
-    header = next(filter(None, (_header(line, columns) for _, line in lines)), None)
-    if header is None:
-        raise DatasetError(f"{path}: found no header with the columns {', '.join(columns)}")
-    delimiter, places = header
-    for number, line in lines:
-        cells = _cells(line, delimiter)
-        if any(cells) and not line.startswith("#") and not _header(line, columns):
-            yield number, [cells[place] if place < len(cells) else "" for place in places]
+    """Each row's line number and its cells in `columns`."""
+    table = read_table(path, set(columns).issubset, f"the columns {', '.join(columns)}")
+    places = [[cell.lower() for cell in table.header].index(column) for column in columns]
+    return ((number, [text_in(cells[place]) for place in places]) for number, cells in table.rows)
+
+
+def text_in(cell: str) -> str:
+    """The text that `csv_line` was given."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def csv_line(cells: Iterable[object]) -> str:
@@ -36,17 +81,8 @@ def csv_line(cells: Iterable[object]) -> str:
 def _written(cell: object) -> str:
     if not isinstance(cell, str):
         return "" if cell is None or cell != cell else str(cell)
-    text = f"'{cell}" if _FORMULA.match(cell) else cell
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]|^ | $', text) else text
-
-
-def point_columns(scheme: Scheme) -> list[str]:
-    """x0, y0 and so on for numbered points, and otherwise chin_x, chin_y."""
-    return [
-        f"{axis}{name}" if name.isdecimal() else f"{name}_{axis}"
-        for name in scheme.points
-        for axis in "xy"
-    ]
+    text = f"'{cell}" if _FORMULA.match(cell) and not re.fullmatch(r"-[0-9.]+", cell) else cell
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
 class ByImage(Generic[Value]):
@@ -73,16 +109,3 @@ class ByImage(Generic[Value]):
         ]
         best = max((rank for rank, _ in entries), default=None)
         return [value for rank, value in entries if rank == best]
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    row = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in row]
-
-
-def _header(line: str, columns: Sequence[str]) -> tuple[str, list[int]] | None:
-    for delimiter in ",;\t| " if columns[0] in line.lower() else "":
-        cells = [cell.lower() for cell in _cells(line, delimiter)]
-        if set(columns) <= set(cells):
-            return delimiter, [cells.index(column) for column in columns]
-    return None

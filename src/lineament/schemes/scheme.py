@@ -10,6 +10,7 @@ from lineament.arrays import Array
 from lineament.errors import LineamentError
 
 PointKey = int | str
+MOST_POINTS = 10_000
 EYE_CORNERS = ("right_eye_outer", "left_eye_outer")
 _ANCHORS = ("right_eye", "left_eye", "mouth")
 
@@ -33,6 +34,8 @@ class Scheme:
     outline: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
+        if len(self) > MOST_POINTS:
+            raise LineamentError(f"scheme {self.name} is over the limit of {MOST_POINTS} points")
         names = [*self.points, *self.groups]
         if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
             raise LineamentError(f"scheme {self.name}: point and group names must be unique text")
@@ -44,9 +47,9 @@ class Scheme:
             raise LineamentError(f"scheme {self.name}: a point is in two mirror pairs")
 
     @classmethod
-    def numbered(cls, count: int) -> "Scheme":
+    def numbered(cls, count: int, first: int = 0) -> "Scheme":
         """Points with no known meaning, named "0", "1" and so on."""
-        return cls(f"points{count}", tuple(map(str, range(count))))
+        return cls(f"points{count}", tuple(map(str, range(first, first + count))))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -99,6 +102,10 @@ class Scheme:
         """The shape in the left-right mirror of an image that is `width` pixels wide."""
         mirrored: Array = points[self.mirror_order] * (-1, 1) + (width - 1, 0)
         return mirrored
+
+    @cached_property
+    def is_numbered(self) -> bool:
+        return all(name.isdecimal() for name in self.points)
 
     @cached_property
     def is_face(self) -> bool:

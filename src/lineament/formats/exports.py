@@ -1,0 +1,94 @@
+"""Writing a data set in any format."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from lineament.errors import DatasetError
+from lineament.formats.asf import asf_text
+from lineament.formats.coco import coco_text
+from lineament.formats.csv_labels import csv_text, muct_text
+from lineament.formats.files import UniqueStems, protect, replacing
+from lineament.formats.folders import relative_name
+from lineament.formats.imglab import imglab_text
+from lineament.formats.json_lines import json_lines_text
+from lineament.formats.names import ENDINGS, format_of
+from lineament.formats.pts import pts_text
+from lineament.formats.shape_file import shape_text
+from lineament.formats.tps import tps_text
+from lineament.records import Dataset
+
+_WRITERS: dict[str, Callable[[Dataset, Path], Iterable[str]]] = {
+    "jsonl": json_lines_text,
+    "csv": csv_text,
+    "csv-long": partial(csv_text, long=True),
+    "muct": muct_text,
+    "tps": tps_text,
+    "xml": imglab_text,
+    "coco": coco_text,
+    "shape": shape_text,
+    "ss": partial(shape_text, old=True),
+}
+
+
+def write_dataset(
+    dataset: Dataset,
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    scale: float | None = None,
+) -> None:
+    """Save labels, atomically and never over their own source. Images are named relative to `path`.
+
+    Args:
+        format: By default from the ending of `path`. A folder gets a `.pts` or `.asf` file a shape.
+        scale: Units a pixel, for the samples that have no scale.
+    """
+    path = Path(path)
+    files = dataset_files(with_scale(dataset, scale), path, format_of(path, format) or "pts")
+    protect(sources_of(dataset), files)
+    for file, pieces in files.items():
+        with replacing(file) as opened:
+            opened.writelines(piece.encode(errors="surrogateescape") for piece in pieces)
+
+
+def sources_of(dataset: Dataset) -> list[Path]:
+    return [*dataset.sources, *(s.image for s in dataset if isinstance(s.image, Path))]
+
+
+def with_scale(dataset: Dataset, scale: float | None) -> Dataset:
+    if scale is None:
+        return dataset
+    if not 0 < scale < 1e12:
+        raise DatasetError(f"a scale is the units in a pixel, and must be above 0; got {scale}")
+    return dataset.with_samples(replace(sample, scale=sample.scale or scale) for sample in dataset)
+
+
+def dataset_files(dataset: Dataset, path: Path, format: str) -> dict[Path, Iterable[str]]:
+    """The pieces of text in each file that saves `dataset` at `path`."""
+    if format in _WRITERS:
+        return {path: _WRITERS[format](dataset, path)}
+    ending, samples = ENDINGS[format], [sample for sample in dataset if sample.labelled]
+    if path.suffix.lower() == ending and not path.is_dir():
+        if len(samples) != 1:
+            raise DatasetError(
+                f"cannot write {path}: it can hold one shape, not {len(samples)}; give a folder"
+            )
+        names = [path]
+    else:
+        folders = [Path(sample.name).parent.resolve() for sample in samples]
+        top, stems = os.path.commonpath(folders or [path]), {f: UniqueStems() for f in folders}
+        names = [
+            path / folder.relative_to(top) / (stems[folder].next(sample.name) + ending)
+            for folder, sample in zip(folders, samples, strict=True)
+        ]
+    return {
+        name: [
+            pts_text(sample.points)
+            if format == "pts"
+            else asf_text(sample, dataset.scheme, relative_name(sample, name))
+        ]
+        for name, sample in zip(names, samples, strict=True)
+    }
