@@ -33,12 +33,11 @@ def lone_faces(faces, count):
 
 
 def followed(sample, frames, **changes):
-    """The true points, the tracker's, the same unsmoothed, and a fit of each frame from its box."""
+    """The true points, the tracker's, the same unsmoothed, and what `find` gives on each frame."""
     trackers, rows = (lineament.Tracker(), lineament.Tracker(smoothing=False)), []
     for frame, truth in Sequence(str(sample.image), **script_of(sample, frames, **changes)):
         found = [matched([fit.points for fit in t.update(frame)], truth) for t in trackers]
-        box = (*truth.min(axis=0), *truth.max(axis=0))
-        rows.append([truth, *found, trackers[0].model.fit(frame, box).points])
+        rows.append([truth, *found, matched([f.points for f in lineament.find(frame)], truth)])
     return np.swapaxes(rows, 0, 1)
 
 
@@ -129,7 +128,7 @@ def report_endurance(faces):
     table(
         "5,000 frames. Mean ec68 over the first and the last 1,000 of a moving, blurred and at "
         "times occluded face; and how far the eyes close in a blink after 5,000 still frames:",
-        ["Face", "ec68: Tracker", "Per-frame fits", "Blink: Tracker", "Per-frame fits"],
+        ["Face", "ec68: Tracker", "`find`", "Blink: Tracker", "`find`"],
         rows,
     )
 

@@ -83,7 +83,7 @@ def test_a_tracked_prior_never_freezes():
     for _ in range(5000):
         prior = prior.updated(np.ones(3)).faded()
     assert np.linalg.eigvalsh(prior.covariance).min() > 0.3
-    assert prior.updated(np.zeros(3)).mean.max() < 0.85
+    assert prior.updated(np.zeros(3)).mean.max() < 0.8 * prior.mean.max() + 0.05
 
 
 @pytest.mark.parametrize("prior", ["none", "fixed", "adaptive"])

@@ -121,7 +121,8 @@ def test_tags_spoil_the_eyes_and_whiskers_follow_the_outline():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda points: points * np.nan, "missing, or all in one place"),
+        (lambda points: points * np.nan, "no labelled samples"),
+        (lambda points: points * 0 + 9, "missing, or all in one place"),
         (lambda points: points + 5000, "far outside"),
         (lambda points: np.vstack([points[:6], [np.nan, np.nan]]), "point spot is missing"),
     ],

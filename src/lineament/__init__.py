@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 # Names load on first use, so that importing is instant and `--help` needs no NumPy.
 _HOMES = {
+    "batch.finding": ["find_all"],
+    "batch.results": ["Result"],
     "drawing": ["draw"],
     "errors": ["DatasetError", "ImageError", "LineamentError", "ModelError"],
     "evaluation.evaluate": ["Evaluation", "evaluate"],
@@ -56,6 +58,7 @@ __all__ = [
     "MultiviewSettings",
     "NetworkSettings",
     "Pose",
+    "Result",
     "RidgeSettings",
     "Sample",
     "Scene",
@@ -67,6 +70,7 @@ __all__ = [
     "evaluate",
     "evaluate_predictions",
     "find",
+    "find_all",
     "get_scheme",
     "load",
     "read_dataset",
@@ -80,6 +84,8 @@ __all__ = [
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from lineament.batch.finding import find_all
+    from lineament.batch.results import Result
     from lineament.drawing import draw
     from lineament.errors import DatasetError, ImageError, LineamentError, ModelError
     from lineament.evaluation.evaluate import Evaluation, evaluate

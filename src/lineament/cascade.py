@@ -1,5 +1,6 @@
 """A cascade: stages, the shape that they start from, and their calibration."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,6 +27,11 @@ class Outcome(NamedTuple):
     presence: float
     side: int = 0
     belief: Belief | None = None
+
+    @property
+    def odds(self) -> float:
+        """Ranks fits even where their confidences have all reached 1."""
+        return self.presence + math.log(self.confidence + 1e-30)
 
 
 @dataclass(frozen=True, eq=False)

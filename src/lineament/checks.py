@@ -66,6 +66,12 @@ def checked_pins(pins: Pins, scheme: Scheme) -> Array:
     return pinned
 
 
+def checked_min_face(share: float) -> float:
+    if not 0 < share <= 1:
+        raise LineamentError(f"min_face is a share of the image, above 0 and up to 1; got {share}")
+    return share
+
+
 def require_extent(points: Array, what: str) -> None:
     if not size_of(points) >= 0.5:
         raise LineamentError(f"{what} must hold two or more points at least a pixel apart")

@@ -27,5 +27,5 @@ def missing_extra(extra: str, job: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise LineamentError(
-            f'{job} needs {error.name}. In Lineament\'s folder, run: pip install ".[{extra}]"'
+            f'{job} needs {error.name}. Run: pip install "lineament[{extra}]"'
         ) from None

@@ -1,12 +1,16 @@
 """How kernels are compiled: lazily, cached on disk, and free of the GIL."""
 
+import logging
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
+from numba.core import event
 
+_log = logging.getLogger("lineament")
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # Numba's cache notices an edit to a kernel's own file only. So a kernel may call into no other
@@ -25,9 +29,29 @@ _CHECKSUM = zlib.crc32(
 )
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, cache: bool = False, **options: bool) -> Function:
     function.__qualname__ += f"_{_CHECKSUM:08x}"
-    return cast(Function, numba.njit(function, nogil=True, error_model="numpy", **options))
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    if cache:
+        # With nowhere to write, as in a locked-down container, each process compiles for itself.
+        with suppress(RuntimeError):
+            compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+class _FirstCompile(event.Listener):  # type: ignore[misc]
+    told = False
+
+    def on_start(self, _: object) -> None:
+        if not self.told:
+            self.told = True
+            _log.info("Compiling for this machine. It takes some seconds, and only the first time.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompile())
 
 
 def kernel(function: Function) -> Function:

@@ -11,18 +11,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lineament import storage
-from lineament.arrays import Array, freeze, require
+from lineament.arrays import Array, Box, freeze, require
 from lineament.cascade import Cascade, Outcome
-from lineament.checks import Pins, checked_box, checked_pins, checked_start, require_extent
+from lineament.checks import (
+    Pins,
+    checked_box,
+    checked_min_face,
+    checked_pins,
+    checked_start,
+    require_extent,
+)
 from lineament.detection.choice import DetectorChoice, detect_in_any_rotation, get_detector
 from lineament.detection.detections import Detector
+from lineament.detection.locator import SURE, Locator
 from lineament.detection.network import NetworkDetector
-from lineament.detection.screening import distinct, examine, largest_first
+from lineament.detection.screening import screened
 from lineament.errors import LineamentError, ModelError
 from lineament.features.frames import to_grey
 from lineament.fit import Fit
 from lineament.formats.files import write_atomically
-from lineament.formats.images import ImageSource, as_pixels
+from lineament.formats.images import ImageSource, Reduced, as_pixels, read_reduced
 from lineament.geometry import align, imputed, size_of
 from lineament.multiview import Multiview, Views
 from lineament.parts import KINDS
@@ -33,6 +41,7 @@ from lineament.strategies import Strategy
 
 DEFAULT_MODEL = "face68"
 BUNDLED_MODELS = ("face68", "stasm77", "basm68")
+_DECODED_FACE = 40  # px: what the smallest face wanted keeps when an image is decoded small.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +54,7 @@ class Model:
         multiview: The three-quarter submodel, if there is one. `cascade` is then the frontal one.
         card: The model's data, terms, recipe and figures.
         strategies: A Bayesian ASM's ways to search, by name, each tuned in training.
+        locator: Finds an object that is not a face.
     """
 
     scheme: Scheme
@@ -54,12 +64,14 @@ class Model:
     multiview: Multiview | None = None
     card: Mapping[str, Any] = field(default_factory=dict)
     strategies: Mapping[str, Strategy] = field(default_factory=dict)
+    locator: Locator | None = None
 
     def __post_init__(self) -> None:
         means = [
             self.cascade.mean,
             self.shapes.mean,
             *([self.multiview.turned.mean] if self.multiview else []),
+            *([self.locator.shape] if self.locator else []),
         ]
         require(
             {len(mean) for mean in means} == {len(self.scheme)}, "a model's scheme has other points"
@@ -103,7 +115,10 @@ class Model:
         effort: int = 1,
         strategy: str | None = None,
     ) -> list[Fit]:
-        """Every face in the image, largest first. A model of another object gives its one fit.
+        """Every face in the image, largest first.
+
+        A model of another object gives each that it is sure of, the surest first. If it is sure of
+        none, it gives its one best fit, with low `confidence`.
 
         Args:
             min_face: The smallest face to look for, as a share of the image's longer side.
@@ -113,9 +128,34 @@ class Model:
                 to rows of x0, y0, x1, y1. A function's boxes are never taken for non-faces.
             effort, strategy: See `fit`.
         """
-        model, pixels = self.with_strategy(strategy), as_pixels(image, grey=not callable(detector))
-        found = model.search(pixels, min_face, max_faces, any_rotation, detector)
-        return [model._finish(pixels, outcome, None, effort) for outcome in found]
+        model, checked = self.with_strategy(strategy), checked_min_face(min_face)
+        finest = max(stage.framing.size for stage in model.cascade.stages)
+        # A large JPEG is decoded small, and again larger only if what is found there needs it.
+        longest = max(_DECODED_FACE / checked, 0 if self.scheme.is_face else 2.5 * finest)
+        while True:
+            seen = (
+                Reduced(as_pixels(image, grey=False))
+                if callable(detector)
+                else read_reduced(image, longest)
+            )
+            found = model.search(seen.pixels, min_face, max_faces, any_rotation, detector)
+            smallest = (
+                min((size_of(o.points) for o in found), default=finest) if seen.step > 1 else finest
+            )
+            if smallest >= finest:
+                break
+            longest = max(seen.pixels.shape) * 1.1 * finest / max(smallest, 1)
+        fits = [model._finish(seen.pixels, outcome, None, effort) for outcome in found]
+        if seen.step == 1:
+            return fits
+        return [
+            replace(
+                fit,
+                points=fit.points * seen.step + seen.origin,
+                covariance=fit.covariance * seen.step**2,
+            )
+            for fit in fits
+        ]
 
     def search(
         self,
@@ -126,14 +166,11 @@ class Model:
         detector: DetectorChoice | None = None,
     ) -> list[Outcome]:
         """What `find` finds in an 8-bit image, before it is made into fits."""
-        if not 0 < min_face <= 1:
-            raise LineamentError(
-                f"min_face is a share of the image, above 0 and up to 1; got {min_face}"
-            )
+        checked_min_face(min_face)
         if max_faces is not None and max_faces < 1:
             raise LineamentError(f"max_faces must be at least 1, got {max_faces}")
         if detector is None and not self.scheme.is_face:
-            return [self._in_usual_place(pixels)]
+            return self._located(pixels, self._in_usual_place(pixels))[:max_faces]
         chosen, smallest = get_detector(detector or "network"), min_face * max(pixels.shape[:2])
         if not callable(detector):
             pixels = to_grey(pixels)
@@ -155,8 +192,8 @@ class Model:
     ) -> Fit:
         """Fit one object, starting from `box`, from `start`, or from two or more `pins`.
 
-        With none of those, a face model takes the largest face that it finds. Failing that, and for
-        other objects, it starts where the object lay in the training images: check `confidence`.
+        With none of those, a face model takes the largest face that it finds, and another model
+        its surest object. There is always a result, so check `confidence`.
 
         Args:
             box: x0, y0, x1, y1, from any detector.
@@ -184,6 +221,8 @@ class Model:
             outcome = self.views.search(
                 pixels, lambda starts: starts.in_box(corners), pinned, pinned
             )
+            if outcome.confidence < SURE and pinned is None:  # A box does not say which way is up.
+                outcome = self._located(pixels, outcome, corners)[0]
         elif pinned is not None:
             require_extent(pinned, "without a box or a start, the pins")
             outcome = self.views.search(
@@ -199,6 +238,16 @@ class Model:
         usual = self.placement * pixels.shape[1::-1] - 0.5
         return self.views.search(pixels, lambda starts: align(starts.mean, usual), None, None)
 
+    def _located(self, pixels: Array, first: Outcome, box: Box | None = None) -> list[Outcome]:
+        if self.locator is None:
+            return [first]
+        grey = to_grey(pixels)
+
+        def fit(start: Array) -> Outcome:
+            return self.views.search(grey, lambda starts: align(starts.mean, start), None, None)
+
+        return self.locator.locate(grey, fit, first, box)
+
     def _faces(
         self,
         pixels: Array,
@@ -211,13 +260,10 @@ class Model:
             detections = detect_in_any_rotation(detector, pixels, smallest)
         else:
             detections = detector.detect(pixels, smallest)
-        fit, found = partial(self.views.on_detection, pixels), list[Outcome]()
-        for detection in largest_first(detections):
-            if outcome := examine(detection, fit, self.cascade.calibration.saw_scenes):
-                found = distinct(found, outcome)
-            if len(found) == most and not any_rotation:
-                break
-        return sorted(found, key=lambda outcome: -size_of(outcome.points))[:most]
+        fit = partial(self.views.on_detection, pixels)
+        return screened(
+            detections, fit, self.cascade.calibration.saw_scenes, None if any_rotation else most
+        )[:most]
 
     def _finish(self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
         if effort != 1:

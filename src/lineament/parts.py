@@ -6,6 +6,7 @@ field needs a default.
 
 from lineament.calibration import Calibration
 from lineament.cascade import Cascade
+from lineament.detection.locator import Locator
 from lineament.experts.mars import Mars
 from lineament.experts.matchers import ForestMatcher, LinearMatcher, MahalanobisMatcher, RbfMatcher
 from lineament.experts.matching import MatchingExpert, Scorer
@@ -39,6 +40,7 @@ KINDS: dict[str, type] = {
     "hat": Hat,
     "linear_matcher": LinearMatcher,
     "local_detector": LocalDetector,
+    "locator": Locator,
     "mahalanobis_matcher": MahalanobisMatcher,
     "mars": Mars,
     "matching_expert": MatchingExpert,

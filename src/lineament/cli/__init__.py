@@ -5,12 +5,13 @@ Each command imports the library only when it runs, so that `--help` is quick.
 
 import logging
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 import lineament
-from lineament.cli import convert, evaluate, find, info, track, train
+from lineament.cli import annotate, convert, evaluate, find, info, track, train
 from lineament.cli.shared import complain
 from lineament.errors import LineamentError
 
@@ -20,7 +21,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (find.find, track.track, train.train, evaluate.evaluate, convert.convert, info.info):
+for command in (
+    find.find,
+    track.track,
+    train.train,
+    annotate.annotate,
+    evaluate.evaluate,
+    convert.convert,
+    info.info,
+):
     app.command()(command)
 
 
@@ -41,6 +50,9 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
+    logging.getLogger("lineament").setLevel(logging.INFO)
+    # Pillow's remarks on large images and odd metadata are not the user's to act on.
+    warnings.filterwarnings("ignore", module="PIL")
     try:
         app(arguments, prog_name="lineament")
     except LineamentError as error:

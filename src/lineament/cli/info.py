@@ -52,7 +52,12 @@ def info(
         **({"strategy": ", ".join(loaded.strategies)} if loaded.strategies else {}),
         **loaded.card,
     }
+    held_out = facts.pop("held_out", None)
     _print_card(facts)
+    if isinstance(held_out, dict):
+        from lineament.evaluation.fidelity import fidelity_text
+
+        print(fidelity_text(held_out, scheme.points))
     if points:
         print(*(f"{number:>4}  {name}" for number, name in enumerate(scheme.points)), sep="\n")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lineament.arrays import Array
-from lineament.cli.json_lines import fit_record
+from lineament.cli.find_rows import fit_record
 from lineament.fit import Fit, Opening
 from lineament.formats.csv_labels import point_columns
 from lineament.formats.json_lines import to_json

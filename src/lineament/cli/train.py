@@ -44,13 +44,15 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on labelled images."""
+    from lineament.evaluation.fidelity import fidelity_text
     from lineament.formats.exports import sources_of
     from lineament.formats.view_labels import with_views
 
     settings = lineament.read_settings(config, method) if config else method or "regression"
     data = lineament.read_dataset(dataset, scheme, subject=subject)
     data = data if views is None else with_views(data, views)
-    protect([*sources_of(data), config, views], [output])
+    protect([*sources_of(data), config, views, Path(scheme or "")], [output])
     model = lineament.train(data, settings, seed=seed, checkpoint=checkpoint, progress=bars)
     replace(model, card={**model.card, "name": output.stem}).save(output)
     print(f"Saved {output}, trained on {model.card['data']}.", file=sys.stderr)
+    print(fidelity_text(model.card["held_out"], model.scheme.points), file=sys.stderr)

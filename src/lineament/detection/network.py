@@ -18,7 +18,7 @@ import numpy as np
 from lineament import storage
 from lineament.arrays import Array, freeze
 from lineament.detection.detections import Detection
-from lineament.errors import ModelError
+from lineament.errors import ImageError, ModelError
 from lineament.features.frames import reduce, to_grey
 from lineament.formats.files import write_atomically
 from lineament.jit import kernel
@@ -34,6 +34,7 @@ _SCANNED = (
     11  # Training reaches a little below SMALLEST, and each pixel less saves a sixth of the time.
 )
 _LEVEL_STEP, _COARSEST_STRIDE, _GAP = 3, 16, 4
+_MOST_SCANNED = 50_000_000
 _LEAST_ODDS = 0.0  # Candidates above this are landmarked, and the fit then has its say.
 
 
@@ -61,7 +62,13 @@ class NetworkDetector:
         write_atomically(path, storage.pack(self, _KINDS))
 
     def detect(self, image: Array, smallest: float) -> list[Detection]:
-        canvas, tiles = _mosaic(to_grey(image), min(_SCANNED / smallest, 1))
+        scale = min(_SCANNED / smallest, 1)
+        if image.shape[0] * image.shape[1] * scale**2 > _MOST_SCANNED:
+            raise ImageError(
+                f"faces of {smallest:.0f} px in so large an image are over the limit of "
+                f"{_MOST_SCANNED:,} pixels to scan: raise min_face"
+            )
+        canvas, tiles = _mosaic(to_grey(image), scale)
         if not hasattr(self._per_thread, "net"):
             self._per_thread.net = cv2.dnn.readNetFromONNX(self.onnx)
         net = self._per_thread.net

@@ -4,7 +4,8 @@ The detector and the fit are two witnesses, so their log odds add. The limits he
 WIDER FACE tuning photos and on 300-W training faces set aside.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,17 @@ import numpy as np
 from lineament.arrays import Array
 from lineament.cascade import Outcome
 from lineament.detection.detections import Detection
-from lineament.geometry import bounding_box, box_overlaps, box_size
+from lineament.errors import ImageError
+from lineament.geometry import bounding_box, box_overlaps, box_size, size_of
+from lineament.parallel import in_order
 
 # A true face with many pixels is seldom in doubt, so more is asked of it.
 _SIZES, _LEAST_ODDS = (32, 64), (5.5, 7.0)
 _WORTH_TURNING = (4, 11)
 _CONVINCING_PRESENCE = 6.5
+_SAME = 0.45  # The overlap of two boxes on one object.
+_WORTH_THREADS = 12  # detections
+MOST_FACES = 20_000
 
 
 class _Trust(NamedTuple):
@@ -31,8 +37,32 @@ class _Trust(NamedTuple):
 _WORLDLY, _SHELTERED = _Trust(7.5, 0.5), _Trust(4, 0.1)
 
 
-def largest_first(detections: Iterable[Detection]) -> list[Detection]:
-    return sorted(detections, key=lambda detection: -box_size(detection.box))
+def screened(
+    detections: list[Detection],
+    fit: Callable[[Detection], Outcome],
+    saw_scenes: bool,
+    most: int | None,
+) -> list[Outcome]:
+    """Up to `most` fits that are faces, largest first. Of two on one face, the surer is kept."""
+    if len(detections) > MOST_FACES:
+        raise ImageError(f"the image has over the limit of {MOST_FACES:,} faces: raise min_face")
+    detections = sorted(detections, key=lambda detection: -box_size(detection.box))
+    jobs = None if len(detections) >= _WORTH_THREADS and most is None else 1
+    found: list[Outcome] = []
+    boxes = np.zeros((0, 4))
+    for outcome in filter(
+        None, in_order(partial(examine, fit=fit, saw_scenes=saw_scenes), detections, jobs)
+    ):
+        box = np.array([bounding_box(outcome.points)])
+        clashes = np.flatnonzero(box_overlaps(box, boxes) > _SAME).tolist() if found else []
+        if all(found[index].confidence < outcome.confidence for index in clashes):
+            for index in reversed(clashes):
+                del found[index]
+            found.append(outcome)
+            boxes = np.concatenate([np.delete(boxes, clashes, 0) if clashes else boxes, box])
+        if len(found) == most:
+            break
+    return sorted(found, key=lambda outcome: -size_of(outcome.points))
 
 
 def examine(
@@ -45,9 +75,7 @@ def examine(
         return None
     if outcome.confidence < trust.lost and detection.anchors is not None:
         outcome = max(outcome, fit(unanchored), key=lambda rival: rival.confidence)
-    doubted = detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < trust.sure
-    large = box_size(detection.box) > _SIZES[1]
-    if doubted or (saw_scenes and large and outcome.presence < _CONVINCING_PRESENCE):
+    if detection.odds + outcome.presence < _WORTH_TURNING[1] and detection.odds < trust.sure:
         # An overturned face can pass for a poor upright one, until it is seen the right way up.
         for turn in (180, 90, 270):
             rival = fit(unanchored._replace(roll=detection.roll + turn))
@@ -64,13 +92,4 @@ def same_object(points: Array, others: Array) -> bool:
     (x0, y0, x1, y1), (u0, v0, u1, v1) = box, other = bounding_box(points), bounding_box(others)
     if x0 >= u1 or u0 >= x1 or y0 >= v1 or v0 >= y1:
         return False
-    return bool(box_overlaps(np.array([box]), np.array([other])) > 0.45)
-
-
-def distinct(found: list[Outcome], new: Outcome) -> list[Outcome]:
-    """`found` with `new`, keeping only the surer of two fits on one face."""
-    same = [same_object(old.points, new.points) for old in found]
-    clashes = [old for old, clash in zip(found, same, strict=True) if clash]
-    if any(old.confidence >= new.confidence for old in clashes):
-        return found
-    return [*(old for old, clash in zip(found, same, strict=True) if not clash), new]
+    return bool(box_overlaps(np.array([box]), np.array([other])) > _SAME)

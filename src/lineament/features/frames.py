@@ -34,7 +34,7 @@ def halve(grey: Array) -> Array:
 
 
 def reduce(grey: Array, scale: float) -> Array:
-    """The image at `scale`, at most 1, without aliasing: halved as far as need be, then resized."""
+    """The image at `scale`, without aliasing: halved as far as need be, then resized."""
     size = [max(round(side * scale), 1) for side in grey.shape[::-1]]
     across, down = grey.shape[1] / size[0], grey.shape[0] / size[1]
     while min(across, down) > _LARGEST_RESIZE:

@@ -18,6 +18,7 @@ from lineament.errors import DatasetError
 from lineament.formats.files import read_text, write_atomically
 from lineament.formats.folders import relative_name
 from lineament.formats.json_lines import MALFORMED, points_in, to_json
+from lineament.formats.labels import checked_scale
 from lineament.formats.scheme_file import scheme_in
 from lineament.records import Sample
 from lineament.schemes import Scheme
@@ -58,16 +59,14 @@ class Entry(NamedTuple):
     @classmethod
     def of(cls, record: Any, count: int) -> "Entry":
         """Raises one of `MALFORMED` unless it suits a scheme of `count` points."""
-        points, scale = points_in(record["points"]), record.get("scale")
+        points, scale = points_in(record["points"]), checked_scale(record.get("scale"))
         placed, missing = (frozenset(map(int, record[key])) for key in ("placed", "missing"))
         if len(points) != count or not (placed | missing) <= set(range(count)):
             raise ValueError(f"expected {count} points")
         if np.isnan(points[list(placed)]).any() or (np.abs(points) > 1e7).any():
             raise ValueError("a placed point has no proper place")
-        if scale is not None and not 0 < float(scale) < 1e12:
-            raise ValueError("a scale must be above 0")
         accepted, revision = bool(record.get("accepted")), int(record.get("revision", 0))
-        return cls(points, placed - missing, missing, scale and float(scale), accepted, revision)
+        return cls(points, placed - missing, missing, scale, accepted, revision)
 
 
 class Annotations:
@@ -78,24 +77,34 @@ class Annotations:
         self.home = folder / (f"{source.name}.{FOLDER_NAME}" if source else FOLDER_NAME)
 
     def scheme(self) -> Scheme | None:
-        if not (path := self.home / "scheme.json").exists():
-            return None
         try:
-            return scheme_in(_read(path)["scheme"], "")
+            return scheme_in(table, "") if (table := self.note("scheme")) else None
         except MALFORMED as error:
-            raise DatasetError(f"cannot read {path}: {error}") from None
+            raise DatasetError(f"cannot read the scheme in {self.home}: {error}") from None
 
     def save_scheme(self, scheme: Scheme) -> None:
-        _write(self.home / "scheme.json", {"scheme": asdict(scheme)})
+        self.save_note("scheme", asdict(scheme))
 
     def entries(self, accepted: bool, count: int) -> dict[Key, Entry]:
         paths = sorted((self.home / _KINDS[accepted]).glob("*.json"))
         return dict(_entry(path, count) for path in paths)
 
-    def revision(self, key: Key, count: int) -> int:
-        """As it is on disk, where another process may have changed it."""
+    def note(self, name: str) -> Any:
+        """A setting of the whole project, or None."""
+        if not (path := self.home / f"{name}.json").exists():
+            return None
+        try:
+            return _read(path)[name]
+        except MALFORMED as error:
+            raise DatasetError(f"cannot read {path}: {error}") from None
+
+    def save_note(self, name: str, value: object) -> None:
+        _write(self.home / f"{name}.json", {name: value})
+
+    def saved(self, key: Key, count: int) -> list[Entry]:
+        """As they are on disk, where another process may have changed them."""
         paths = (self._path(key, accepted) for accepted in (True, False))
-        return max((_entry(path, count)[1].revision for path in paths if path.exists()), default=0)
+        return [_entry(path, count)[1] for path in paths if path.exists()]
 
     def save(self, key: Key, entry: Entry) -> None:
         _write(
@@ -118,7 +127,8 @@ class Annotations:
             merged[key] = entry.applied(
                 merged.get(key) or Sample(self.folder / key[0], entry.points)
             )
-        return list(merged.values())
+        scale = self.note("scale")
+        return [replace(sample, scale=sample.scale or scale) for sample in merged.values()]
 
     def _path(self, key: Key, accepted: bool) -> Path:
         digest = hashlib.sha256(to_json(key).encode()).hexdigest()[:24]

@@ -85,10 +85,11 @@ def read_csv(path: Path, scheme: Scheme | None = None) -> Labels:
     names = PointNames((name for one in objects for name in one.points), scheme, path)
     shapes = names.shapes([one.points for one in objects])
     # muct76.csv has its origin at the image's centre, and muct76-opencv.csv at its corner.
-    centred = muct and (shapes < 0).sum() > 0.1 * shapes.size
+    centred = muct and (shapes < 0).sum() > 0.2 * shapes.size
     folders, samples = ImageFolders(path.parent, nearby=muct), []
     for one, points in zip(objects, shapes, strict=True):
-        if muct and is_muct_mirror(one.image, folders):
+        unread = not one.cells.get("confidence", "none") and one.cells.get("error")  # By `find`.
+        if unread or (muct and is_muct_mirror(one.image, folders)):
             continue
         place = f"{path}, line {one.line}"
         file = folders.find(one.image, place)
@@ -190,7 +191,11 @@ def _detailed(sample: Sample, cells: dict[str, str], place: str) -> Sample:
         box=None if x0 is None or y0 is None or x1 is None or y1 is None else (x0, y0, x1, y1),
         predicted=sample.predicted or predicted_in(known.get("predicted", ""), sample.points),
         extras={
-            "csv": {k: v for k, v in cells.items() if k.lower() not in (*_DETAILS, "predicted")}
+            "csv": {
+                k: v
+                for k, v in cells.items()
+                if k.lower() not in (*_DETAILS, "predicted", "object")
+            }
         },
     )
 
@@ -220,12 +225,13 @@ class CsvLayout:
         cells = list(map(_details(sample).get, self.details))
         points = sample.points.round(9)
         if not self.long:
-            return csv_line([image, *cells, predicted_text(sample), *points.ravel().tolist()])
+            numbers = points.ravel().tolist() or [None] * 2 * len(self.scheme)
+            return csv_line([image, *cells, predicted_text(sample), *numbers])
         start = csv_line([image, number, *cells])[:-1]
         rows = (
             (name, *xy, int(index in sample.predicted))
             for index, (name, xy) in enumerate(
-                zip(self.scheme.points, points.tolist(), strict=True)
+                zip(self.scheme.points, points.tolist(), strict=False)
             )
         )
         return "".join(

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from lineament.errors import DatasetError
-from lineament.formats.annotations import Annotations
+from lineament.formats.annotations import FOLDER_NAME, Annotations
 from lineament.formats.asf import read_asf
 from lineament.formats.coco import as_coco, read_coco
 from lineament.formats.csv_labels import read_csv
@@ -76,8 +76,10 @@ def read_dataset(
 
 
 def shape_files(folder: Path) -> list[Path]:
-    """Its `.pts` files, or failing those its `.asf` files."""
-    return files_in(folder, [".pts"], recursive=True) or files_in(folder, [".asf"], recursive=True)
+    """Its `.pts` files, or failing those its `.asf` files. Not the annotator's exports."""
+    files = files_in(folder, (".pts", ".asf"), recursive=True)
+    files = [f for f in files if FOLDER_NAME not in str(f.relative_to(folder))]
+    return [file for file in files if file.suffix.lower() == ".pts"] or files
 
 
 def read_shapes_beside_images(paths: list[Path]) -> list[Sample]:

@@ -14,6 +14,7 @@ from lineament.formats.files import UniqueStems, protect, replacing
 from lineament.formats.folders import relative_name
 from lineament.formats.imglab import imglab_text
 from lineament.formats.json_lines import json_lines_text
+from lineament.formats.labels import checked_scale
 from lineament.formats.names import ENDINGS, format_of
 from lineament.formats.pts import pts_text
 from lineament.formats.shape_file import shape_text
@@ -55,14 +56,15 @@ def write_dataset(
 
 
 def sources_of(dataset: Dataset) -> list[Path]:
-    return [*dataset.sources, *(s.image for s in dataset if isinstance(s.image, Path))]
+    """Its files and images, and the labels beside those, which are a user's work even if unread."""
+    images = list({sample.image: None for sample in dataset if isinstance(sample.image, Path)})
+    beside = (image.with_suffix(ending) for image in images for ending in (".pts", ".asf"))
+    return [*dataset.sources, *images, *beside]
 
 
 def with_scale(dataset: Dataset, scale: float | None) -> Dataset:
-    if scale is None:
+    if checked_scale(scale) is None:
         return dataset
-    if not 0 < scale < 1e12:
-        raise DatasetError(f"a scale is the units in a pixel, and must be above 0; got {scale}")
     return dataset.with_samples(replace(sample, scale=sample.scale or scale) for sample in dataset)
 
 

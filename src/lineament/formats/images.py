@@ -5,20 +5,33 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from lineament.arrays import Array
-from lineament.errors import ImageError
+from lineament.errors import ImageError, missing_extra
+from lineament.formats.depth import eight_bit, require_pixels
 from lineament.formats.files import write_atomically
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | Array
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".avif", ".heic", ".heif"}
 SUFFIXES |= {".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".pnm"}
-MOST_PIXELS = 1 << 28
 _DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "F")  # Pillow's `convert` would clip these.
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
+_FLIPPED = {2: (1, 0), 3: (1, 1), 4: (0, 1), 6: (1, 0), 7: (1, 1), 8: (0, 1)}  # Upright x and y.
+_STEPS = (8, 4, 2, 1)  # By which a JPEG can be reduced as it is decoded.
+
+
+class Reduced(NamedTuple):
+    """A point p in `pixels` lies at `p * step + origin` in the upright, full-size image."""
+
+    pixels: Array
+    step: int = 1
+    origin: tuple[float, float] = (0.0, 0.0)
 
 
 def read_image(source: ImageSource, *, grey: bool = False) -> Array:
@@ -35,21 +48,62 @@ def read_image(source: ImageSource, *, grey: bool = False) -> Array:
 def as_pixels(source: ImageSource, *, grey: bool = True) -> Array:
     """Like `read_image`, but an 8-bit array passes through as it is, with any colour and alpha."""
     if isinstance(source, np.ndarray):
-        return _checked(source)
+        return eight_bit(source)
     with _opened(source) as image:
         if grey and image is not source:
             image.draft("L", None)  # A JPEG's colour then goes undecoded.
-        return _decoded(image, grey)
+        return _decoded(image, grey, ours=image is not source)
+
+
+def read_reduced(source: ImageSource, longest: float) -> Reduced:
+    """In grey. A JPEG, which is faster so, is reduced while its longer side keeps `longest`."""
+    if isinstance(source, np.ndarray | Image.Image):
+        return Reduced(as_pixels(source))
+    with _opened(source) as image:
+        full = _upright_size(image)
+        step = next(
+            s for s in _STEPS if s == 1 or (max(full) / s >= longest and min(full) >= 8 * s)
+        )
+        drafted = image.draft("L", (image.width // step, image.height // step))
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if drafted else 1
+        pixels = _decoded(image, grey=True, ours=True)
+    if not drafted or pixels.shape[::-1] == full:
+        return Reduced(pixels)
+    # The last block is partly padding, and a flip brings that to the front.
+    x, y = (
+        (step - 1) / 2 + flip * (side - step * reduced)
+        for flip, side, reduced in zip(
+            _FLIPPED.get(orientation, (0, 0)), full, pixels.shape[::-1], strict=True
+        )
+    )
+    return Reduced(pixels, step, (x, y))
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:
     """The upright image's width and height, without decoding it."""
     if isinstance(source, np.ndarray):
-        height, width = _checked(source).shape[:2]
+        height, width = eight_bit(source).shape[:2]
         return width, height
     with _opened(source) as image:
-        sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return image.size[::-1] if sideways else image.size
+        return _upright_size(image)
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    # Pillow turns a TIFF upright itself, and would decode all of a PNG to look for a late tag.
+    if image.format == "TIFF" or (image.format == "PNG" and not _has_exif(image)):
+        return image.size
+    sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return image.size[::-1] if sideways else image.size
+
+
+def _has_exif(image: Image.Image) -> bool:
+    """A PNG's may follow its pixels, among the last chunks."""
+    file = getattr(image, "fp", None)
+    if file is None or {"exif", "Raw profile type exif", "XML:com.adobe.xmp"} & image.info.keys():
+        return True
+    file.seek(max(file.seek(0, os.SEEK_END) - (1 << 17), 0))
+    tail: bytes = file.read()
+    return any(mark in tail for mark in (b"eXIf", b"profile type exif", b"com.adobe.xmp"))
 
 
 @contextmanager
@@ -65,51 +119,71 @@ def _opened(source: object) -> Iterator[Image.Image]:
             )
         else:
             with (
-                io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file
+                io.BytesIO(source)
+                if isinstance(source, bytes)
+                else Path(source).open("rb") as file,
+                _identified(file) as image,
             ):
-                if not file.read(1):
-                    raise ValueError("it is empty")
-                with Image.open(file) as image:
-                    yield image
+                require_pixels(*image.size)
+                yield image
     except UnidentifiedImageError:
         raise ImageError(f"cannot read {name}: it is not in a known image format") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ImageError(
-            f"cannot read {name}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+    except Exception as error:  # A damaged file can make a decoder raise anything.
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise ImageError(f"cannot read {name}: {cause}") from None
 
 
-def write_image(path: Path, pixels: Array) -> None:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(
-        buffer, Image.registered_extensions()[path.suffix.lower()], quality=92
-    )
-    write_atomically(path, buffer.getvalue())
+def _identified(file: IO[bytes]) -> Image.Image:
+    if not (start := file.read(12)):
+        raise ValueError("it is empty")
+    file.seek(0)
+    if start.startswith(b"\xff\xd8\xff"):  # `Image.open` would refuse a 200-megapixel phone's.
+        return JpegImageFile(file)
+    if start[4:] in _HEIC_BRANDS:
+        with missing_extra("heic", "HEIC"):
+            from pillow_heif import register_heif_opener
+        register_heif_opener()
+    image = Image.open(file)
+    if image.format == "EPS":  # Decoding it would run the program in it.
+        raise UnidentifiedImageError
+    return image
 
 
-def _decoded(image: Image.Image, grey: bool) -> Array:
-    image = ImageOps.exif_transpose(image)
+def _decoded(image: Image.Image, grey: bool, *, ours: bool) -> Array:
+    tiles = getattr(image, "tile", None)
+    if (
+        ours
+        and image.mode in ("RGB", "RGBA")
+        and tiles
+        and ";16" in str(tiles[0][3])
+        and image.format in ("PNG", "TIFF")
+    ):
+        return _deep_colour(image.fp, grey)  # type: ignore[attr-defined]
+    if ours:
+        ImageOps.exif_transpose(image, in_place=True)
+    else:
+        image = ImageOps.exif_transpose(image)
     if image.mode == "P":  # Its transparency, if any, needs an alpha channel to go to.
         image = image.convert("RGBA")
     if image.mode not in (*_DEEP_MODES, "L"):
         image = image.convert("L" if grey else "RGB")
-    return _checked(np.asarray(image))
+    return eight_bit(np.asarray(image))
 
 
-def _checked(array: Array) -> Array:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))) or not array.size:
-        raise ImageError(
-            f"expected an image of shape (h, w), (h, w, 3) or (h, w, 4), got {array.shape}"
-        )
-    if array.dtype == np.uint8:
-        return array
-    if array.dtype.kind not in "buif":
-        raise ImageError(f"expected an image of numbers, got dtype {array.dtype}")
-    values = (array[..., :3] if array.ndim == 3 else array).astype(np.float32)
-    low, high = float(values.min()), float(values.max())
-    if not np.isfinite(high - low):
-        raise ImageError("the image holds NaN or infinite values")
-    values -= low
-    return cv2.convertScaleAbs(values, alpha=255 / ((high - low) or 1))
+def _deep_colour(file: IO[bytes], grey: bool) -> Array:
+    """Pillow would drop the low byte, which in a narrow range is most of the picture."""
+    file.seek(0)
+    flags = cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR)
+    if (pixels := cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)) is None:
+        raise ValueError("it is damaged")
+    return eight_bit(pixels if grey else pixels[..., ::-1])
+
+
+def encoded(pixels: Array, suffix: str) -> bytes:
+    buffer, kind = io.BytesIO(), Image.registered_extensions()[suffix.lower()]
+    Image.fromarray(pixels).save(buffer, kind, quality=92, compress_level=1)
+    return buffer.getvalue()
+
+
+def write_image(path: Path, pixels: Array) -> None:
+    write_atomically(path, encoded(pixels, path.suffix))

@@ -31,6 +31,12 @@ def require_size(samples: int, points: int, path: Path) -> None:
         raise DatasetError(f"{path} is over the limit of {_MOST_NUMBERS // 2} points in all")
 
 
+def checked_scale(scale: float | None) -> float | None:
+    if scale is not None and not 0 < scale < 1e12:
+        raise DatasetError(f"a scale is the units in a pixel, and must be above 0; got {scale}")
+    return scale
+
+
 class PointNames:
     """The order of the points that a file names, and the scheme that they make.
 

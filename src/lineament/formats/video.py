@@ -15,9 +15,10 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.errors import ImageError, LineamentError, missing_extra
+from lineament.formats.depth import MOST_PIXELS
 from lineament.formats.files import replacing
 from lineament.formats.folders import images_in, natural_order
-from lineament.formats.images import MOST_PIXELS, as_pixels
+from lineament.formats.images import as_pixels
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".mpg", ".mpeg", ".wmv", ".ts")
 _WRITTEN = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}

@@ -6,7 +6,7 @@ import numpy as np
 
 from lineament.arrays import Array
 
-_REMEMBERED = 4.0  # Samples that a tracked prior keeps. With no cap it would freeze.
+_REMEMBERED = 1.5  # Samples that a tracked prior keeps. With no cap it would freeze.
 
 
 class NormalInverseWishart(NamedTuple):
@@ -35,10 +35,12 @@ class NormalInverseWishart(NamedTuple):
 
     def faded(self) -> "NormalInverseWishart":
         """With its samples counting for only a few. It fades toward the start, not to nothing."""
-        start, kept = self.start(len(self.mean)), min(_REMEMBERED / self.samples, 1.0)
+        start = self.start(len(self.mean))
+        kept = min(_REMEMBERED / max(self.samples - start.samples, 1e-9), 1.0)
+        samples = start.samples + kept * (self.samples - start.samples)
         return NormalInverseWishart(
-            self.mean,
-            kept * self.samples,
+            self.mean * kept * self.samples / samples,
+            samples,
             start.scatter + kept * (self.scatter - start.scatter),
             start.freedom + kept * (self.freedom - start.freedom),
         )

@@ -9,7 +9,7 @@ from lineament.geometry import align
 
 _THUMBNAIL = 24  # px
 _GLIMPSE = 16  # Samples along each side of a frame.
-_CUT = 12.0  # Grey levels by which a frame's samples change at a cut, on average.
+_CUT = 12.0  # Grey levels by which samples change at a cut, on average, beyond the camera's motion.
 
 
 class Looks:
@@ -30,6 +30,7 @@ class Looks:
 class Cuts:
     def __init__(self) -> None:
         self._last: tuple[tuple[int, ...], Array] | None = None
+        self._usual = 0.0
 
     def at(self, image: Array) -> bool:
         """Whether this frame is very unlike the one before."""
@@ -38,4 +39,6 @@ class Cuts:
         last, self._last = self._last, (image.shape, glimpse)
         if last is None or last[0] != image.shape:
             return True
-        return cv2.norm(glimpse, last[1], cv2.NORM_L1) > _CUT * glimpse.size
+        change, usual = cv2.norm(glimpse, last[1], cv2.NORM_L1) / glimpse.size, self._usual
+        self._usual += (change - usual) / 4
+        return change > _CUT + 2 * usual

@@ -15,10 +15,12 @@ _SPEED = 4.0  # Sizes a second by which a hidden object may stray from its cours
 
 
 class Track:
-    """Attributes:
-    seen: When it was last found.
-    missed: Frames since then.
-    estranged: A cut has come since then, so that only its look can identify it.
+    """Its last outcome, its look and its course.
+
+    Attributes:
+        seen: When it was last found.
+        missed: Frames since then.
+        estranged: A cut has come since then, so that only its look can identify it.
     """
 
     def __init__(self, number: int, outcome: Outcome, time: float, look: Array) -> None:

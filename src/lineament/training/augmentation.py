@@ -14,6 +14,7 @@ from lineament.geometry import (
     align,
     bounding_box,
     box_to_box,
+    degrees_of,
     fit_similarity,
     imputed,
     invert,
@@ -56,7 +57,7 @@ class Augmentation:
     occlude: float = 0.0
 
 
-MILD = Augmentation(True, roll=5.0, stretch=0.03, bend=0.3, relight=0.5, degrade=0.3, occlude=0.1)
+MILD = Augmentation(True, roll=5.0, stretch=0.02, bend=1.0, relight=0.4, degrade=0.1, occlude=0.04)
 STRONG = Augmentation(
     True, roll=8.0, stretch=0.06, bend=0.8, morph=0.5, relight=0.9, degrade=0.9, occlude=0.4
 )
@@ -126,13 +127,15 @@ class Augmenter:
     def start(self, points: Array, rng: Generator, noise: float = 1.0) -> Array:
         """A start shape such as users give: mostly from a loose box, else near the points."""
         boxed, kind = self.scheme.boxed, rng.random()
-        if kind < 0.7:
+        turn = abs(degrees_of(fit_similarity(self.mean, points)))
+        # Other objects mostly start from their locator, which gives the turn as well.
+        if kind < 0.7 and (self.scheme.is_face or (kind < 0.3 and turn < 25)):
             placing = box_to_box(bounding_box(self.mean[boxed]), bounding_box(points[boxed]))
             start = transform(placing, self.mean)
         else:
             start = align(self.mean, points)
             start += np.nan_to_num(points - start) * (rng.random() ** 0.3 if kind > 0.88 else 0)
-            noise *= rng.random()
+            noise *= rng.random() if kind >= 0.7 else 1
         noise *= rng.uniform(0.3, 1.4)
         return jolt(start, rng, shift=0.09 * noise, zoom=0.17 * noise, roll=5 * noise)
 

@@ -1,6 +1,5 @@
 """Training cascaded ridge regression, in closed form."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +15,16 @@ from lineament.search import Stage
 from lineament.training.augmentation import Augmenter
 from lineament.training.settings import RidgeSettings
 
-_PENALTIES = 10.0 ** np.arange(-3.5, 0.1, 0.5)  # For each row.
+_PENALTIES = 10.0 ** np.array([-3.4, -2.4, -1.4])  # For each row.
+_SWAPPED = 0.8
+_VIEWS = 10  # Of each object.
 _MOST_VIEW_PIXELS = 1 << 30
 
 
 def frame_sizes(object_size: float, settings: RidgeSettings) -> tuple[float, ...]:
-    """From coarse, where a descriptor spans half the object, up to the detail that there is."""
-    return settings.sizes or (24, *np.geomspace(30, np.clip(object_size, 48, 256), 4).round())
+    """From where a descriptor spans half the object to the detail that there is, which is twice."""
+    finest = round(min(max(object_size, 48), 290))
+    return settings.sizes or (26, *np.geomspace(min(55, 0.6 * finest), finest, 4).round(), finest)
 
 
 @dataclass
@@ -36,7 +38,11 @@ class _Problems:
     @classmethod
     def draw(cls, augmenter: Augmenter, rows: int, seed: int) -> "_Problems":
         specimens = len(augmenter.specimens)
-        views = min(8 * specimens, rows, int(_MOST_VIEW_PIXELS / (3 * augmenter.size) ** 2))
+        views = min(
+            max(_VIEWS * specimens, rows // 25),
+            rows,
+            int(_MOST_VIEW_PIXELS / (3 * augmenter.size) ** 2),
+        )
         order = np.random.default_rng(seed).permutation(specimens)
 
         def draw(view: int) -> tuple[Region, Array, Array]:
@@ -96,7 +102,7 @@ def train_ridge(
 ) -> tuple[tuple[Stage, ...], tuple[Stage, ...]]:
     """Stages learnt from all the objects, and their twins that never saw those in `tuning`."""
     count, rng = len(training.mean), np.random.default_rng(seed)
-    axes = int(np.clip(settings.inputs // count, 4, 96))
+    axes = int(np.clip(settings.inputs // count, 4, 48))
     rows = max(int(settings.starts_an_input * axes * count), 3000, len(training.specimens))
     rows = min(rows, (1 << 29) // (count * BLOCK_HAT_LENGTH))
     share = len(tuning.specimens) / len(training.specimens)
@@ -113,21 +119,23 @@ def train_ridge(
         )
         gram, moments = inputs.T @ inputs, inputs.T @ targets
 
-        choices = list(_solutions(gram, moments, len(inputs), axes))
+        choices = [w for p in _PENALTIES for w in _solutions(gram, moments, p * len(inputs), axes)]
         errors = [_mean_distance(new_inputs @ weights - new_targets) for weights in choices]
         best = int(np.argmin(errors))
         twins.append(Stage(framing, RidgeExpert(basis, choices[best])))
         gram += new_inputs.T @ new_inputs
         moments += new_inputs.T @ new_targets
-        weights = list(_solutions(gram, moments, len(inputs) + len(new_inputs), axes))[best]
+        penalty, kind = divmod(best, len(choices) // len(_PENALTIES))
+        rows = len(inputs) + len(new_inputs)
+        weights = _solutions(gram, moments, _PENALTIES[penalty] * rows, axes)[kind]
         final.append(Stage(framing, RidgeExpert(basis, weights)))
 
-        # A cascade is too good on its own objects, so half get the errors made on new ones.
+        # A cascade is too good on its own objects, so most get the errors made on new ones.
         own_errors, new_errors = (
             inputs @ choices[best] - targets,
             new_inputs @ choices[best] - new_targets,
         )
-        swapped = np.flatnonzero(rng.random(len(inputs)) < 0.5)
+        swapped = np.flatnonzero(rng.random(len(inputs)) < _SWAPPED)
         own_errors[swapped] = rng.choice(new_errors, len(swapped)) * rng.choice(
             [-1, 1], (len(swapped), 1)
         )
@@ -147,14 +155,12 @@ def _principal_axes(descriptors: Array, count: int) -> DescriptorBasis:
     return DescriptorBasis(mean, vectors.swapaxes(1, 2)[:, : -count - 1 : -1])
 
 
-def _solutions(gram: Array, moments: Array, rows: int, axes: int) -> Iterator[Array]:
-    """For each penalty: all points together, each point alone, and the mean of those two."""
-    values, vectors = np.linalg.eigh(gram)
-    turned, count = vectors.T @ moments, moments.shape[1] // 2
+def _solutions(gram: Array, moments: Array, penalty: float, axes: int) -> tuple[Array, ...]:
+    """All points together, each point alone, and the mean of those two."""
+    count, unit = moments.shape[1] // 2, np.eye(len(gram), dtype=np.float32) * np.float32(penalty)
     own = np.arange(count * axes).reshape(count, axes, 1)
     outputs = np.arange(2 * count).reshape(count, 1, 2)
-    for penalty in (_PENALTIES * rows).astype(np.float32):
-        together, alone = vectors @ (turned / (values[:, None] + penalty)), np.zeros_like(moments)
-        blocks = gram[own, own.swapaxes(1, 2)] + 0.1 * penalty * np.eye(axes, dtype=np.float32)
-        alone[own, outputs] = np.linalg.solve(blocks, moments[own, outputs])
-        yield from (together, alone, (together + alone) / 2)
+    together, alone = np.linalg.solve(gram + unit, moments), np.zeros_like(moments)
+    blocks = gram[own, own.swapaxes(1, 2)] + 0.1 * unit[:axes, :axes]
+    alone[own, outputs] = np.linalg.solve(blocks, moments[own, outputs])
+    return together, alone, (together + alone) / 2

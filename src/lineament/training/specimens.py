@@ -3,7 +3,8 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import chain, groupby
+from pathlib import Path
 from typing import SupportsIndex
 
 import cv2
@@ -48,11 +49,15 @@ class Specimens:
 
     @classmethod
     def cut(cls, dataset: Dataset, size: float, progress: Progress = silent) -> "Specimens":
-        """Objects larger than `size` are reduced to it."""
-        crops = in_parallel(
-            partial(crop_around, size=size), dataset.samples, "Reading images", progress
-        )
-        images, shapes = zip(*crops, strict=True)
+        """Objects larger than `size` are reduced to it. Each image is decoded once."""
+
+        def crops(samples: list[Sample]) -> list[tuple[Array, Array]]:
+            image = read_image(samples[0].image, grey=True)
+            return [crop_around(image, sample.points, size) for sample in samples]
+
+        by_image = groupby(dataset, lambda s: s.image if isinstance(s.image, Path) else id(s.image))
+        cut = in_parallel(crops, [list(run) for _, run in by_image], "Reading images", progress)
+        images, shapes = zip(*chain.from_iterable(cut), strict=True)
         return cls(ImagePack.of(images), np.array(shapes), tuple(sample.tags for sample in dataset))
 
     def __len__(self) -> int:
@@ -84,12 +89,11 @@ class Scenes:
         return self.boxes[first:last, 1:]
 
 
-def crop_around(sample: Sample, size: float) -> tuple[Array, Array]:
-    image = read_image(sample.image, grey=True)
-    box, own_size = np.reshape(bounding_box(sample.points), (2, 2)), size_of(sample.points)
+def crop_around(image: Array, points: Array, size: float) -> tuple[Array, Array]:
+    box, own_size = np.reshape(bounding_box(points), (2, 2)), size_of(points)
     last = np.array(image.shape[::-1]) - 1
     (x0, y0), (x1, y1) = np.clip(box + [[-0.7 * own_size], [0.7 * own_size]], 0, last).astype(int)
-    return _reduced(image[y0 : y1 + 1, x0 : x1 + 1], sample.points - (x0, y0), size / own_size)
+    return _reduced(image[y0 : y1 + 1, x0 : x1 + 1], points - (x0, y0), size / own_size)
 
 
 def _reduced(image: Array, points: Array, scale: float) -> tuple[Array, Array]:

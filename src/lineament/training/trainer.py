@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,10 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.cascade import Cascade
-from lineament.errors import DatasetError, missing_extra
+from lineament.detection.locator import Locator
+from lineament.errors import missing_extra
+from lineament.evaluation.evaluate import evaluate
+from lineament.evaluation.fidelity import fidelity
 from lineament.formats.images import image_size
 from lineament.geometry import generalised_procrustes, imputed, size_of
 from lineament.model import Model
@@ -22,6 +26,7 @@ from lineament.training.asm import search_size, train_asm
 from lineament.training.augmentation import Augmenter
 from lineament.training.basm import train_basm
 from lineament.training.calibration import calibrate
+from lineament.training.locator import train_locator
 from lineament.training.rehearsal import Rehearsal
 from lineament.training.ridge import frame_sizes, train_ridge
 from lineament.training.settings import (
@@ -35,12 +40,14 @@ from lineament.training.settings import (
     preset,
 )
 from lineament.training.specimens import Scenes, Specimens
+from lineament.training.vetting import require_every_point, usable, warn_of_mislabels
 from lineament.training.views import by_view, fit_yaw_models
 
-_UNFIT = frozenset({"bad_image", "cropped", "obscured"})
 _SCENE_STEP = 8  # One scene in this many is set aside, so that calibration sees only new ones.
 _MODES_KEPT = 50
-_FEWEST_SAMPLES, _FEWEST_POINTS, _MOST_POINTS = 3, 3, 1000
+_MOST_REPORTED, _MOST_ASIDE = 200, 1000
+# Closed-form methods gain nothing from more than this many objects, and memory grows with them.
+_MOST_SPECIMENS, _MOST_FOR_A_NETWORK = 4000, 20_000
 
 
 def train(
@@ -54,6 +61,8 @@ def train(
 ) -> Model:
     """Train a model. Some samples are set aside to tune it and to calibrate its uncertainty.
 
+    Its errors on those are in `model.card["held_out"]`. Likely mislabels are logged.
+
     Args:
         method: "regression", "network", "basm", or one of the thesis's "classic", "gradient2d",
             "hat" and "multiview"; or the settings of one of them.
@@ -62,39 +71,59 @@ def train(
         checkpoint: A file in which network training keeps its progress, and from which it resumes.
     """
     settings = preset(method) if isinstance(method, str) else method
-    dataset = _usable(dataset)
-    own, aside = dataset.split(aside_share(len(dataset)), seed)
-    _require_every_point(own)
+    dataset = usable(dataset)
+    own, aside = _split(
+        dataset,
+        _MOST_FOR_A_NETWORK if isinstance(settings, NetworkSettings) else _MOST_SPECIMENS,
+        seed,
+    )
+    warn_of_mislabels(dataset)
     mirror = isinstance(settings, BasmSettings) and settings.augmentation.mirror
     shapes = ShapeModel.learn(_shapes_of(own, mirror), _MODES_KEPT)
-    job = _Job(seed, scenes, None if checkpoint is None else Path(checkpoint), progress, shapes, {})
+    job = _Job(seed, scenes, None if checkpoint is None else Path(checkpoint), progress, shapes)
     multiview = None
     if isinstance(settings, MultiviewSettings):
         (frontal, turned), (frontal_aside, turned_aside) = by_view(own), by_view(aside)
-        cascade = _train_cascade(frontal, frontal_aside, settings.frontal, job)
-        turned_cascade = _train_cascade(turned, turned_aside, settings.turned, job)
+        trained = _train_cascade(frontal, frontal_aside, settings.frontal, job)
+        turned_cascade = _train_cascade(turned, turned_aside, settings.turned, job).cascade
         multiview = Multiview(
             turned_cascade, settings.boundary, *fit_yaw_models(own, seed, progress)
         )
     else:
-        cascade = _train_cascade(own, aside, settings, job)
+        trained = _train_cascade(own, aside, settings, job)
+    cascade, twin, strategies, locator = trained
+    placement = _placement(own, cascade.mean)
+    model = Model(dataset.scheme, cascade, placement, shapes, multiview, {}, strategies, locator)
+    tested = aside.with_samples(replace(sample, box=None) for sample in aside[:_MOST_REPORTED])
+    unused = len(dataset) - len(own) - len(aside)
     card = {
         "name": dataset.name,
         "method": next((name for name, known in METHODS.items() if known == settings), "custom"),
         "data": f"{dataset.name}: {len(own)} samples, "
-        f"and {len(aside)} set aside to tune and calibrate",
+        f"and {len(aside)} set aside to tune and calibrate"
+        + f"; {unused} more were not needed"
+        * bool(unused),
         "settings": repr(settings),
         "seed": seed,
+        "held_out": fidelity(evaluate(replace(model, cascade=twin), tested, "size"), cascade.mean),
     }
-    return Model(
-        dataset.scheme,
-        cascade,
-        _placement(own, cascade.mean),
-        shapes,
-        multiview,
-        card,
-        job.strategies,
-    )
+    return replace(model, card=card)
+
+
+def _split(dataset: Dataset, most: int, seed: int) -> tuple[Dataset, Dataset]:
+    """Samples to learn from, which between them have every point, and others to set aside."""
+    require_every_point(dataset)
+    for attempt in range(20):
+        own, aside = dataset.split(aside_share(len(dataset)), seed + attempt)
+        own, aside = _at_most(own, most, seed + attempt), _at_most(aside, _MOST_ASIDE, seed)
+        if not np.isnan(own.shapes).all(axis=0).any():
+            break
+    return own, aside
+
+
+def _at_most(dataset: Dataset, count: int, seed: int) -> Dataset:
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(dataset))[:count])
+    return dataset.with_samples(dataset.samples[index] for index in chosen)
 
 
 class _Job(NamedTuple):
@@ -103,7 +132,15 @@ class _Job(NamedTuple):
     checkpoint: Path | None
     progress: Progress
     shapes: ShapeModel
+
+
+class _Trained(NamedTuple):
+    """`twin` is the cascade as it was before it learnt from the samples set aside, if it did."""
+
+    cascade: Cascade
+    twin: Cascade
     strategies: dict[str, Strategy]
+    locator: Locator | None
 
 
 def _train_cascade(
@@ -111,10 +148,10 @@ def _train_cascade(
     aside: Dataset,
     settings: AsmSettings | BasmSettings | RidgeSettings | NetworkSettings,
     job: _Job,
-) -> Cascade:
-    seed, scenes, checkpoint, progress, shapes, strategies = job
-    _require_every_point(own)
-    mean = mean_shape(own, settings.augmentation.mirror)
+) -> _Trained:
+    seed, scenes, checkpoint, progress, shapes = job
+    require_every_point(own)
+    mean, strategies = mean_shape(own, settings.augmentation.mirror), dict[str, Strategy]()
 
     def augmenters(size: float, source_size: float) -> Iterator[Augmenter]:
         for part in (own, aside):
@@ -127,9 +164,8 @@ def _train_cascade(
         stages = twins = train_asm(training, tuning, settings, seed, progress)
     elif isinstance(settings, BasmSettings):
         training, tuning = augmenters(max(settings.sizes), 1.3 * max(settings.sizes))
-        stages, tuned = train_basm(training, tuning, shapes, settings, seed, progress)
+        stages, strategies = train_basm(training, tuning, shapes, settings, seed, progress)
         twins = stages
-        strategies.update(tuned)
     elif isinstance(settings, NetworkSettings):
         with missing_extra("network", "Training a network"):
             from lineament.training.network import train_networks
@@ -140,10 +176,14 @@ def _train_cascade(
         )
     else:
         sizes = frame_sizes(float(np.median([size_of(s.points) for s in own])), settings)
-        training, tuning = augmenters(max(sizes), 1.5 * max(sizes))
+        training, tuning = augmenters(max(sizes), (1.5 if len(own) < 500 else 1) * max(sizes))
         stages, twins = train_ridge(training, tuning, sizes, settings, seed, progress)
     unseen = Scenes.read(scenes[::_SCENE_STEP])
-    return Cascade(mean, *calibrate(stages, twins, tuning, unseen, seed, progress))
+    stages, calibration = calibrate(stages, twins, tuning, unseen, seed, progress)
+    locator = None if own.scheme.is_face else train_locator(training, own, seed)
+    twins = tuple(replace(t, updates=s.updates) for t, s in zip(twins, stages, strict=True))
+    cascades = Cascade(mean, stages, calibration), Cascade(mean, twins, calibration)
+    return _Trained(*cascades, strategies, locator)
 
 
 def aside_share(samples: int) -> float:
@@ -163,36 +203,6 @@ def _shapes_of(dataset: Dataset, mirror: bool) -> Array:
     if mirror and dataset.scheme.mirror_pairs:
         shapes = np.array([*shapes, *(dataset.scheme.mirrored(shape, 0) for shape in shapes)])
     return shapes
-
-
-def _usable(dataset: Dataset) -> Dataset:
-    if not isinstance(dataset, Dataset):
-        raise DatasetError(
-            f"expected a Dataset, as from read_dataset; got {type(dataset).__name__}"
-        )
-    if not _FEWEST_POINTS <= len(dataset.scheme) <= _MOST_POINTS:
-        raise DatasetError(
-            f"{dataset.name}: training needs {_FEWEST_POINTS} to {_MOST_POINTS} points a shape, "
-            f"not {len(dataset.scheme)}"
-        )
-    dataset = dataset.where(lambda sample: not sample.tags & _UNFIT)
-    for sample in dataset:
-        if not size_of(sample.points) >= 2:
-            raise DatasetError(f"{sample.name}: its points are missing, or all in one place")
-        size = np.array(image_size(sample.image))
-        if (np.abs(sample.points - size / 2) > 1.5 * size).any():
-            raise DatasetError(f"{sample.name}: some of its points lie far outside the image")
-    if len(dataset) < _FEWEST_SAMPLES:
-        raise DatasetError(
-            f"{dataset.name}: training needs {_FEWEST_SAMPLES} usable samples, not {len(dataset)}"
-        )
-    return dataset
-
-
-def _require_every_point(dataset: Dataset) -> None:
-    for index in np.flatnonzero(np.isnan(dataset.shapes[..., 0]).all(axis=0)):
-        name = dataset.scheme.points[index]
-        raise DatasetError(f"{dataset.name}: point {name} is missing from every training sample")
 
 
 def _placement(dataset: Dataset, mean: Array) -> Array:

@@ -8,6 +8,7 @@ from lineament.arrays import Array
 from lineament.detection.network import bundled_detector
 from lineament.errors import DatasetError
 from lineament.experts.mars import Mars
+from lineament.formats.images import read_image
 from lineament.geometry import bounding_box, box_overlaps, imputed
 from lineament.multiview import FIVE_POINTS, five_point_features
 from lineament.parallel import in_parallel
@@ -50,8 +51,7 @@ def fit_yaw_models(
     def measure(number: int) -> tuple[float, Array, Array]:
         sample, sign = dataset[chosen[number]], (-1) ** number
         yaw = sign * _yaw_of(sample, scheme)
-        sample = _mirrored(sample, scheme, 80) if sign < 0 else sample
-        image, points = crop_around(sample, 80)
+        image, points = _crop(sample, scheme, 80, mirror=sign < 0)
         points, scores, five = imputed(points, mean), np.full(3, np.nan), np.full(6, np.nan)
         for detection in detector.detect(image, 20) if scheme.is_face else ():
             overlap = box_overlaps(
@@ -99,8 +99,13 @@ def _views_of(sample: Sample, scheme: Scheme) -> set[str]:
     return {view for view, fits in fitting.items() if fits}
 
 
+def _crop(sample: Sample, scheme: Scheme, size: float, *, mirror: bool) -> tuple[Array, Array]:
+    image, points = crop_around(read_image(sample.image, grey=True), sample.points, size)
+    if mirror:
+        return image[:, ::-1].copy(), scheme.mirrored(points, image.shape[1])
+    return image, points
+
+
 def _mirrored(sample: Sample, scheme: Scheme, size: float) -> Sample:
-    image, points = crop_around(sample, size)
-    return replace(
-        sample, image=image[:, ::-1].copy(), points=scheme.mirrored(points, image.shape[1])
-    )
+    image, points = _crop(sample, scheme, size, mirror=True)
+    return replace(sample, image=image, points=points)

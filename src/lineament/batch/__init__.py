@@ -1,0 +1,1 @@
+"""Landmarking many images: on all cores, or on a cluster."""

@@ -1,0 +1,23 @@
+"""One image's result, in which a bad image is an ordinary value."""
+
+from typing import Any, NamedTuple
+
+from lineament.errors import ImageError
+from lineament.fit import Fit
+from lineament.formats.images import ImageSource
+from lineament.model import Model
+
+
+class Result(NamedTuple):
+    """`image` is as it was given. If it could not be read, `error` says why."""
+
+    image: ImageSource
+    faces: list[Fit]
+    error: str | None = None
+
+
+def result_of(model: Model, options: dict[str, Any], image: ImageSource) -> Result:
+    try:
+        return Result(image, model.find(image, **options))
+    except ImageError as error:
+        return Result(image, [], str(error))

@@ -1,0 +1,194 @@
+"""Many images: in order, through a cut-off, and on a cluster."""
+
+import csv
+import io
+import itertools
+import json
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from synthetic import distance, leaves
+
+import lineament
+from lineament.formats.names import ENDINGS
+
+COMMAND = [sys.executable, "-m", "lineament", "find"]
+
+
+@pytest.fixture
+def library(run, portrait):
+    """In the working folder: eight photos, of which one is damaged and one has two faces."""
+    for number in range(8):
+        (folder := Path("photos", "ab"[number % 2])).mkdir(parents=True, exist_ok=True)
+        photo = np.roll(portrait[:256, 100:356], 5 * number, axis=1)
+        cv2.imwrite(str(folder / f"{number // 2}.jpg"), np.hstack([photo] * (1 + (number == 4))))
+    Path("photos/a/1.jpg").write_text("no photo")
+    return sorted(map(str, Path("photos").rglob("*.jpg")))
+
+
+def test_results_keep_their_order_and_the_input_is_read_lazily(library, portrait):
+    threads, taken = cv2.getNumThreads(), itertools.count()
+    endless = (library[next(taken) % 8] for _ in itertools.count())
+    stream = lineament.find_all(endless, jobs=3)
+    results = list(itertools.islice(stream, 16))
+    stream.close()
+    assert [result.image for result in results] == library * 2
+    assert [len(result.faces) for result in results[:8]] == [1, 0, 2, 1, 1, 1, 1, 1]
+    assert "1.jpg" in results[1].error
+    assert_array_equal(results[3].faces[0].points, lineament.find(library[3])[0].points)
+    assert (next(taken) < 40, cv2.getNumThreads()) == (True, threads)
+    assert len(list(lineament.find_all(portrait))) == 1
+
+
+def test_folders_globs_and_lists_give_the_same(run, library, monkeypatch):
+    status, out, err = run("find photos")
+    assert (status, [json.loads(line)["image"] for line in out.splitlines()]) == (1, library)
+    assert err.count("\n") == 1
+    assert run("find photos/**/*.jpg --jobs 1")[1] == out
+    listed = "\ufeff" + "\r\n\r\n".join(library)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(listed.encode())))
+    assert run("find -")[1] == out
+
+
+@pytest.mark.parametrize("format", ENDINGS)
+def test_every_format_reads_back(run, library, format):
+    output = "photos" if format in ("pts", "asf") else f"out/faces{ENDINGS[format]}"
+    assert run(f"find photos --format {format} -o {output}")[0] == 1
+    found = [face.points for result in lineament.find_all("photos") for face in result.faces]
+    shapes = lineament.read_dataset(output).shapes
+    assert np.abs(np.sort(shapes, axis=0) - np.sort(found, axis=0)).max() < 0.51
+    assert not list(Path().rglob(".*.jsonl"))
+
+
+def test_labels_beside_the_images_are_not_written_over(run, library):
+    Path("photos/b/0.pts").write_text("mine")
+    assert "over the input" in run("find photos --format pts -o photos")[2]
+    assert "overlays go to --draw" in run("find photos -o photos/b/0.jpg")[2]
+    assert Path("photos/b/0.pts").read_text() == "mine"
+
+
+def test_a_name_that_is_a_formula_stays_text(run):
+    shutil.copy("photo.jpg", "=1+2.jpg")
+    run("find =1+2.jpg @gone.jpg -o out.csv")
+    rows = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
+    assert [row["image"] for row in rows] == ["'=1+2.jpg", "'@gone.jpg"]
+    assert lineament.read_dataset("out.csv")[0].image.name == "=1+2.jpg"
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv", "csv-long"])
+def test_resuming_from_any_torn_end_gives_the_whole_output(run, library, format):
+    line = f"find photos {library[0]} --format {format} -o out/faces --resume"
+    run(line)
+    whole = Path("out/faces").read_bytes()
+    for length in [0, 3, *range(100, len(whole), len(whole) // 9), len(whole)]:
+        length -= whole[length - 1] == ord("\n") and 0 < length < len(whole)
+        Path("out/faces").write_bytes(whole[:length])
+        assert run(line)[0] == 1
+        assert Path("out/faces").read_bytes() == whole
+    assert "cannot resume" in run(f"{line} -m stasm77")[2]
+    Path("out/faces").write_text("my notes")
+    assert "cannot resume" in run(line)[2]
+
+
+def wait_for_lines(path, count, process):
+    while not (path.exists() and path.read_bytes().count(b"\n") >= count):
+        assert process.poll() is None
+        time.sleep(0.005)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_whole_records_and_resumes(run, library, stop):
+    folders, output = ["photos/b"] * 150, Path("out.jsonl")
+    restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.default_int_handler)}
+    with subprocess.Popen(
+        [*COMMAND, *folders, "-o", output], stderr=subprocess.PIPE, **restore
+    ) as process:
+        wait_for_lines(output, 20, process)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode
+    assert 20 <= len(list(map(json.loads, output.read_text().splitlines()))) < 600
+    assert run(f"find {' '.join(folders)} -o {output} --resume")[0] == 0
+    assert output.read_text() == run("find photos/b")[1] * 150
+
+
+def test_a_closed_pipe_ends_quietly(library):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, *["photos/b"] * 500], **pipes) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_a_partly_labelled_file_is_filled_in(run, leaf_model):
+    leaf_model.save("leaf.lineament")
+    for number, sample in enumerate(new := leaves(2, seed=1)):
+        cv2.imwrite(f"{number}.png", sample.image)
+    labelled = "LM=7\n" + "1 2\n" * 6 + "-1 -1\nIMAGE=0.png\nID=b\nSCALE=0.5\n"
+    Path("part.tps").write_text(f"LM=0\nIMAGE=1.png\nID=a\n{labelled}")
+    assert "--scale" in run("find part.tps -m leaf.lineament -o all.tps")[2]
+    assert "over the input" in run("find part.tps -m leaf.lineament -o part.tps --scale 2")[2]
+    assert run("find part.tps -m leaf.lineament -o all.tps --scale 2 --draw seen")[0] == 0
+    assert Path("all.tps").read_text().endswith(labelled)
+    first, second = lineament.read_dataset("all.tps")
+    assert (first.identifier, first.scale, len(first.predicted), second.predicted) == (
+        "a",
+        2,
+        7,
+        set(),
+    )
+    assert distance(first.points, new[1].points) < 1
+    assert len(list(Path("seen").iterdir())) == 2
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_output(run, library):
+    distributed = pytest.importorskip("distributed")
+    folders, output = ["photos"] * 60, Path("out.jsonl")
+    quiet = {"dashboard_address": None, "silence_logs": 50, "host": "127.0.0.1"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        victim = next(iter(client.run(os.getpid).values()))
+        command = [*COMMAND, *folders, "-o", output, "--scheduler", cluster.scheduler_address]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            wait_for_lines(output, 40, process)
+            os.kill(victim, signal.SIGKILL)
+            assert output.read_bytes().count(b"\n") < 480
+        assert output.read_text() == run("find photos")[1] * 60
+        client.wait_for_workers(2)
+        (result,) = lineament.find_all([Path("photo.jpg").read_bytes()], client=client)
+    assert_array_equal(result.faces[0].points, lineament.find("photo.jpg")[0].points)
+
+
+def points_in(job):
+    model, image = job
+    return [face.points.tolist() for face in model.find(image)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("way", ["fork", "spawn", "threads"])
+def test_processes_and_threads_give_the_same_points(portrait, way):
+    crowd = np.tile(portrait[:256, 100:356], (4, 4, 1))
+    jobs = [
+        (lineament.load(), np.roll(image, n, 0)) for n in range(6) for image in (portrait, crowd)
+    ]
+    expected = list(map(points_in, jobs))
+    assert len(expected[1]) == 16
+    if way == "threads":
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(points_in, jobs * 4)) == expected * 4
+    else:
+        with multiprocessing.get_context(way).Pool(2) as pool:
+            assert pool.map_async(points_in, jobs).get(120) == expected
