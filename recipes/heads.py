@@ -13,8 +13,8 @@ from data import arguments, camera_of, muct_people
 import lineament
 from lineament.formats.files import write_atomically
 from lineament.geometry import bounding_box, generalised_procrustes, size_of
-from lineament.schemes.heads import best_rotation
 from lineament.schemes.learnt import HEADS_FILE
+from lineament.schemes.rotation import best_rotation
 
 
 def head_from(shapes, cameras, scheme):
@@ -47,7 +47,8 @@ def head_from(shapes, cameras, scheme):
     )[0].T
 
     # Camera a, straight ahead of the subject, defines zero.
-    head = head @ best_rotation(head[steady], (views[0] + views[5])[steady]).T
+    ahead = (views[0] + views[5])[steady]
+    head = head @ np.transpose(best_rotation(head[steady], ahead, np.ones(len(ahead))))
     head[:, 2] *= -np.sign(head[scheme.index("nose_tip"), 2])
     head = (head + head[scheme.mirror_order] * (-1, 1, 1)) / 2
     return dict(

@@ -52,6 +52,7 @@ def data():
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch, portrait_path):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lineament.cli.first_run.announce_compiling", lambda: None)
     shutil.copy(portrait_path, "photo.jpg")
 
     def run(line):

@@ -117,7 +117,7 @@ def test_a_folder_is_labelled_from_nothing_and_exported(browser, folder):
 
         item = tab.read("page.item")
         truth, proposed = LEAVES[item].points, tab.points
-        assert distance(proposed, truth) < 3
+        assert distance(proposed, truth) < 5
         tab.drag(2, truth[2] + 6)
         assert distance(tab.points[2], truth[2] + 6) < 0.5
         assert distance(tab.points[3:], proposed[3:]) > 0

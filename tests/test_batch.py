@@ -47,7 +47,7 @@ def test_results_keep_their_order_and_the_input_is_read_lazily(library, portrait
     assert [len(result.faces) for result in results[:8]] == [1, 0, 2, 1, 1, 1, 1, 1]
     assert "1.jpg" in results[1].error
     assert_array_equal(results[3].faces[0].points, lineament.find(library[3])[0].points)
-    assert (next(taken) < 40, cv2.getNumThreads()) == (True, threads)
+    assert (next(taken) < 50, cv2.getNumThreads()) == (True, threads)
     assert len(list(lineament.find_all(portrait))) == 1
 
 

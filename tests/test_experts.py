@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,9 +8,10 @@ from lineament.experts.matchers import MahalanobisMatcher
 from lineament.experts.matching import ScoreMaps
 from lineament.experts.network import Dense, NetworkExpert
 from lineament.experts.probes import Lattice
-from lineament.features.frames import Frame, Region
+from lineament.features.frames import Frame
 from lineament.features.hat import describe_blocks
-from lineament.search import State
+from lineament.network_search import NetworkSearch
+from lineament.search import search
 from lineament.training.mars import Examples, fit_mars
 
 RNG = np.random.default_rng
@@ -79,7 +81,7 @@ def test_the_best_position_falls_between_candidates():
     maps = ScoreMaps(
         [(np.array([0]), scores, Lattice(centres, np.array([[2.0, 0]]), 5, 5))], 0.0, (0, 0)
     )
-    assert_allclose(maps.observe(centres).points, [[11.3, 17.4]], atol=1e-5)
+    assert_allclose(maps.observe(centres, 0).points, [[11.3, 17.4]], atol=1e-5)
 
 
 def frame_of(count):
@@ -122,14 +124,31 @@ def test_the_int8_network_is_its_float_formula():
     assert_allclose([*answer.memory, answer.evidence[0]], [*summary[0], shared[-1]], atol=0.03)
 
 
-def test_the_fused_stage_is_the_three_steps(portrait, face):
-    region, state = Region(portrait, face.points), State(face.points + 3)
-    for stage in lineament.load().cascade.stages:
-        frame = stage.framing.cut(region, state.points)
-        expected = stage.conclude(frame, stage.expert.respond(frame, state.memory), state)
-        state = stage.run(region, state)
-        for field in ("points", "covariance", "memory", "evidence"):
-            assert_allclose(getattr(state, field), getattr(expected, field), atol=1e-2)
+@pytest.mark.parametrize("zoom", [0.3, 1, 2.07, 4.1])
+def test_the_fused_networks_are_the_one_loop(portrait, face, zoom):
+    image, stages = cv2.resize(portrait, None, fx=zoom, fy=zoom), lineament.load().cascade.stages
+    start = zoom * (face.points * 1.1 - 20)
+    expected, state = search(stages, image, start), NetworkSearch.of(stages).run(image, start)
+    for field in ("points", "covariance", "evidence"):
+        assert_allclose(
+            getattr(state, field), getattr(expected, field), atol=0.02 * zoom, rtol=0.02
+        )
+
+
+def test_the_detectors_integers_are_what_pytorch_computes():
+    torch = pytest.importorskip("torch")
+    from lineament.detection.convolution import UNIT
+    from lineament.training.detector import DetectorNetwork
+
+    torch.manual_seed(0)
+    network, canvas = DetectorNetwork(), torch.randint(256, (1, 1104, 48), dtype=torch.uint8)
+    with torch.no_grad():
+        for _ in range(30):  # So that batch norm keeps every layer's outputs lively.
+            network.predict(canvas)
+        expected = network.eval().predict(canvas)[0].permute(1, 2, 0).numpy()
+    assert_allclose(
+        network.convolutions().cells(canvas[0].numpy())[..., :14] / UNIT, expected, atol=0.02
+    )
 
 
 def test_a_trained_stage_exports_what_pytorch_computes():

@@ -146,7 +146,7 @@ def test_csv_keeps_the_users_own_columns(folder):
     assert text == "image,sex,predicted,x1,y1,x2,y2\npictures/One.PNG,f,,1.5,2.0,,\n"
 
 
-@pytest.mark.parametrize(("row", "first"), [("40,24", [40, 24]), ("-10,5", [40, 24])])
+@pytest.mark.parametrize(("row", "first"), [("40,24", [40, 24]), ("-10,-5", [40, 34])])
 def test_mucts_two_csv_files(folder, row, first):
     text = f"name,tag,x00,y00,x01,y01\none,0002,{row},0,0\nir000qa-fn,0000,1,1,1,1\n"
     (sample,) = read(folder, "muct.csv", text)

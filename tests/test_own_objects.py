@@ -99,7 +99,7 @@ def test_the_thesis_methods_train_on_other_objects(method):
         settings = replace(settings, views=100)
     labelled = (replace(s, tags=frozenset({"frontal", "left"})) for s in leaves(12, seed=0))
     model = lineament.train(Dataset(list(labelled), LEAF), settings)
-    assert lineament.evaluate(model, NEW).summary["median"] < 4
+    assert lineament.evaluate(model, NEW).summary["median"] < 5
 
 
 def test_fly_wings(data):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineament.arrays import Array, freeze, require
-from lineament.jit import kernel
+from lineament.jit import quick_kernel
 
 CHI_SQUARE_90 = 4.605  # The squared Mahalanobis radius of a 90% ellipse.
 
@@ -40,7 +40,7 @@ class Calibration:
         return _judge(np.array(evidence), covariance, self.weights, self.bounds, self.point_scales)
 
 
-@kernel
+@quick_kernel
 def _judge(
     evidence: Array, covariance: Array, weights: Array, bounds: Array, point_scales: Array
 ) -> tuple[float, float]:

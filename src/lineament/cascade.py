@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from lineament.arrays import Array, freeze, require
+from lineament.arrays import Array, freeze, require, require_count
 from lineament.calibration import Calibration
 from lineament.geometry import size_of
+from lineament.network_search import NetworkSearch
 from lineament.search import EVIDENCE_PER_STAGE, Stage, search
 from lineament.shape.prior import Belief
 
@@ -43,6 +45,7 @@ class Cascade:
     def __post_init__(self) -> None:
         freeze(self, "mean", np.float64, len(self.calibration.point_scales), 2)
         require(size_of(self.mean) > 0, "a mean shape needs some extent")
+        require_count("a cascade's stages", len(self.stages), 1, 256)
         counts = {stage.point_count for stage in self.stages}
         require(counts == {len(self.mean)}, "a cascade's stages differ in their number of points")
         evidence = EVIDENCE_PER_STAGE * len(self.stages)
@@ -51,6 +54,13 @@ class Cascade:
     def run(
         self, image: Array, start: Array, pins: Array | None = None, belief: Belief | None = None
     ) -> Outcome:
-        state = search(self.stages, image, start, pins, belief)
+        if pins is None and self._networks:
+            state = self._networks.run(image, start)
+        else:
+            state = search(self.stages, image, start, pins, belief)
         presence, confidence = self.calibration.judge(state.evidence, state.covariance)
         return Outcome(state.points, state.covariance, confidence, presence, 0, state.belief)
+
+    @cached_property
+    def _networks(self) -> NetworkSearch | None:
+        return NetworkSearch.of(self.stages)

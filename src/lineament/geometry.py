@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from lineament.arrays import Array, Box
-from lineament.jit import kernel
+from lineament.jit import quick_kernel
 
 
-@kernel
+@quick_kernel
 def fit_similarity(source: Array, target: Array, weights: Array | None = None) -> Array:
     """The similarity that takes `source` nearest to `target`, in weighted least squares.
 
@@ -49,7 +49,7 @@ def fit_similarity(source: Array, target: Array, weights: Array | None = None) -
     return matrix
 
 
-@kernel
+@quick_kernel
 def transform(matrix: Array, points: Array) -> Array:
     moved = np.empty((len(points), 2))
     for i in range(len(points)):
@@ -59,7 +59,7 @@ def transform(matrix: Array, points: Array) -> Array:
     return moved
 
 
-@kernel
+@quick_kernel
 def invert(matrix: Array) -> Array:
     a, b, c, d = matrix[0, 0], matrix[0, 1], matrix[1, 0], matrix[1, 1]
     determinant = a * d - b * c
@@ -70,7 +70,7 @@ def invert(matrix: Array) -> Array:
     return inverse
 
 
-@kernel
+@quick_kernel
 def bounding_box(points: Array) -> Box:
     """x0, y0, x1, y1 of the points that are present."""
     x0 = y0 = math.inf

@@ -1,6 +1,5 @@
-"""How kernels are compiled: lazily, cached on disk, and free of the GIL."""
+"""How kernels are compiled: lazily, cached on disk, and all but the briefest free of the GIL."""
 
-import logging
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,9 +7,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
-from numba.core import event
 
-_log = logging.getLogger("lineament")
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # Numba's cache notices an edit to a kernel's own file only. So a kernel may call into no other
@@ -31,7 +28,10 @@ _CHECKSUM = zlib.crc32(
 
 def _compile(function: Function, cache: bool = False, **options: bool) -> Function:
     function.__qualname__ += f"_{_CHECKSUM:08x}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    # Uninlined, a callee could be its own copy or the one linked into its caller, which round
+    # differently. Results would then depend on what had been compiled or loaded before.
+    shared = {"nogil": True, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+    compiled = numba.njit(function, **(shared | options))
     if cache:
         # With nowhere to write, as in a locked-down container, each process compiles for itself.
         with suppress(RuntimeError):
@@ -39,24 +39,14 @@ def _compile(function: Function, cache: bool = False, **options: bool) -> Functi
     return cast(Function, compiled)
 
 
-class _FirstCompile(event.Listener):  # type: ignore[misc]
-    told = False
-
-    def on_start(self, _: object) -> None:
-        if not self.told:
-            self.told = True
-            _log.info("Compiling for this machine. It takes some seconds, and only the first time.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-event.register("numba:compile", _FirstCompile())
-
-
 def kernel(function: Function) -> Function:
     """Compile with IEEE arithmetic, so that NaN (a missing point) can be tested for."""
-    return _compile(function, cache=True)
+    return _compile(function, cache=True, fastmath=False)  # Unsaid, it would be its caller's.
+
+
+def quick_kernel(function: Function) -> Function:
+    """A `kernel` that is over so soon that it keeps the GIL: winning it back would take longer."""
+    return _compile(function, cache=True, fastmath=False, nogil=False)
 
 
 def fast_kernel(function: Function) -> Function:
@@ -66,4 +56,4 @@ def fast_kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A `fastmath` helper that only kernels call, and that is inlined into them."""
-    return _compile(function, fastmath=True, forceinline=True, no_cpython_wrapper=True)
+    return _compile(function, fastmath=True, no_cpython_wrapper=True)

@@ -11,7 +11,7 @@ from lineament.progress import Progress, silent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_AHEAD = 4  # Items in hand for each thread, so that a slow one does not idle the others.
+_AHEAD = 8  # Items in hand for each thread, so that a slow one does not idle the others.
 _MOST_TRAINING_THREADS = 8
 
 
@@ -42,7 +42,10 @@ def in_order(
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) >= _AHEAD * jobs:
-                yield pending.popleft().result()
+                # Waking once for several results leaves the GIL to the workers.
+                pending[len(pending) // 2 - 1].exception()
+                while pending and pending[0].done():
+                    yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:

@@ -1,21 +1,16 @@
 """The one loop: at each stage, frame, observe and constrain. A method is a choice of parts."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lineament.arrays import Array, require, require_count
 from lineament.experts.expert import Expert, Response
-from lineament.experts.network import NO_MEMORY, NetworkExpert, Packed, forward
-from lineament.features.frames import Frame, Framing, Region, cut_frame
+from lineament.features.frames import Frame, Framing, Region, leave_frame
 from lineament.geometry import invert
-from lineament.jit import kernel
 from lineament.shape.estimate import Constraint, with_pins
-from lineament.shape.gaussian import ResidualPrior
 from lineament.shape.prior import Belief
 
 EVIDENCE_PER_STAGE = 5
@@ -65,11 +60,6 @@ class Stage:
         return len(self.framing.template)
 
     def run(self, region: Region, state: State) -> State:
-        if state.pins is None and (packed := self._bare_network):
-            memory = NO_MEMORY if state.memory is None else state.memory
-            arguments = self.framing.arguments(region, state.points)
-            points, covariance, memory, evidence = _run_network(*arguments, memory, *packed)
-            return State(points, None, covariance, memory, state.evidence + evidence)
         frame = self.framing.cut(region, state.points)
         return self.conclude(frame, self.expert.respond(frame, state.memory), state)
 
@@ -84,7 +74,7 @@ class Stage:
             points, belief = estimate.points, estimate.belief
         for update in self.updates:
             estimate = update.apply(estimate, pins)
-        points, covariance, signs = _leave_frame(
+        points, covariance, signs = leave_frame(
             frame.to_image,
             estimate.points,
             estimate.covariance,
@@ -95,12 +85,6 @@ class Stage:
         evidence = (*state.evidence, *response.evidence, *signs)
         belief = belief and belief.moved(frame.to_image)
         return State(points, state.pins, covariance, response.memory, evidence, belief)
-
-    @cached_property
-    def _bare_network(self) -> Packed | None:
-        """The network, if nothing else acts without pins: one kernel can then do the stage."""
-        idle = not self.constraints and all(isinstance(u, ResidualPrior) for u in self.updates)
-        return self.expert.packed if idle and isinstance(self.expert, NetworkExpert) else None
 
 
 def search(
@@ -116,58 +100,3 @@ def search(
         state = stage.run(region, state)
     # Conditioning leaves the points on their pins but for rounding, and users are promised exactly.
     return state if pins is None else state._replace(points=with_pins(state.points, pins))
-
-
-@kernel
-def _leave_frame(
-    to_image: Array,
-    points: Array,
-    covariance: Array,
-    before: Array,
-    observed: Array,
-    deviation: Array,
-) -> tuple[Array, Array, tuple[float, float, float]]:
-    count, a, b = len(points), to_image[0, 0], to_image[1, 0]
-    placed, turned = np.empty((count, 2)), np.empty((count, 2, 2))
-    moved = overruled = oddness = 0.0
-    for i in range(count):
-        x, y = points[i, 0], points[i, 1]
-        placed[i, 0], placed[i, 1] = a * x - b * y + to_image[0, 2], b * x + a * y + to_image[1, 2]
-        xx, xy, yy = covariance[i, 0, 0], covariance[i, 0, 1], covariance[i, 1, 1]
-        turned[i, 0, 0] = a * a * xx - 2 * a * b * xy + b * b * yy
-        turned[i, 1, 1] = b * b * xx + 2 * a * b * xy + a * a * yy
-        turned[i, 0, 1] = turned[i, 1, 0] = a * b * (xx - yy) + (a * a - b * b) * xy
-        moved += math.sqrt((x - before[i, 0]) ** 2 + (y - before[i, 1]) ** 2)
-        overruled += math.sqrt((x - observed[i, 0]) ** 2 + (y - observed[i, 1]) ** 2)
-        oddness += deviation[i, 0] ** 2 + deviation[i, 1] ** 2
-    signs = (
-        math.log(moved / count + 0.05),
-        math.log(overruled / count + 0.05),
-        math.sqrt(oddness / count),
-    )
-    return placed, turned, signs
-
-
-@kernel
-def _run_network(
-    level: Array,
-    halvings: int,
-    x: int,
-    y: int,
-    points: Array,
-    template: Array,
-    margin: int,
-    memory: Array,
-    shape_gain: float,
-    units: int,
-    width: int,
-    weights: Array,
-    affine: Array,
-) -> tuple[Array, Array, Array, tuple[float, ...]]:
-    """The three steps with no return to Python between them, which costs a sixth of the time."""
-    pixels, before, deviation, to_image = cut_frame(level, halvings, x, y, points, template, margin)
-    found, covariance, presence, spread, memory = forward(
-        pixels, before, deviation, memory, shape_gain, units, width, weights, affine
-    )
-    points, covariance, signs = _leave_frame(to_image, found, covariance, before, found, deviation)
-    return points, covariance, memory, (presence, spread, signs[0], signs[1], signs[2])

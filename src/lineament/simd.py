@@ -183,6 +183,40 @@ def zero_ints(_: Any) -> Any:
 
 
 @_intrinsic
+def load_ints(_: Any, array: Any, offset: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        return e.builder.load(e.pointer(0, types.int32, _INTS), align=4)
+
+    return _typed(ints, (array, offset), emit)
+
+
+@_intrinsic
+def store_shorts(
+    _: Any, array: Any, offset: Any, low: Any, high: Any, shift: Any, floor: Any
+) -> Any:
+    """Two vectors as sixteen int16: shifted right, and held between `floor` and the largest."""
+
+    def emit(e: _Emitter) -> Any:
+        builder, count = e.builder, 2 * LANES
+        wide, narrow = ir.VectorType(_INT, count), ir.VectorType(ir.IntType(16), count)
+
+        def filled(kind: Any, value: Any) -> Any:
+            return e.pick(builder.insert_element(kind(None), value, _INT(0)), [0] * count)
+
+        def held(values: Any, comparison: str, limit: Any) -> Any:
+            return builder.select(builder.icmp_signed(comparison, values, limit), values, limit)
+
+        both = builder.shuffle_vector(e.values[2], e.values[3], wide(list(range(count))))
+        both = builder.ashr(both, filled(wide, e.cast(4, types.int32)))
+        shorts = builder.trunc(held(held(both, "<", wide(32767)), ">", wide(-32768)), narrow)
+        shorts = held(shorts, ">", filled(narrow, e.cast(5, types.int16)))
+        builder.store(shorts, e.pointer(0, types.int16, narrow), align=2)
+        return e.context.get_dummy_value()
+
+    return _typed(types.none, (array, offset, low, high, shift, floor), emit)
+
+
+@_intrinsic
 def to_floats(_: Any, a: Any) -> Any:
     return _typed(floats, (a,), lambda e: e.builder.sitofp(e.values[0], _FLOATS))
 
@@ -191,12 +225,13 @@ def to_floats(_: Any, a: Any) -> Any:
 def pair_products(_: Any, weights: Any, at: Any, inputs: Any, index: Any) -> Any:
     """Lane k is `weights[at + 2k] * inputs[index] + weights[at + 2k + 1] * inputs[index + 1]`.
 
-    Weights are int8 and inputs int16. LLVM makes this one `pmaddwd` on x86.
+    Weights are int8 or int16, and inputs int16. LLVM makes this one `pmaddwd` on x86.
     """
 
     def emit(e: _Emitter) -> Any:
         builder, wide = e.builder, ir.VectorType(_INT, 2 * LANES)
-        weight_at = e.pointer(0, types.int8, ir.VectorType(ir.IntType(8), 2 * LANES))
+        kind = types.int16 if weights.dtype == types.int16 else types.int8
+        weight_at = e.pointer(0, kind, ir.VectorType(ir.IntType(kind.bitwidth), 2 * LANES))
         input_at = e.pointer(2, types.int16, ir.VectorType(ir.IntType(16), 2))
         pair = builder.bitcast(builder.load(input_at, align=2), ir.VectorType(_INT, 1))
         pairs = builder.bitcast(e.pick(pair, [0] * LANES), ir.VectorType(ir.IntType(16), 2 * LANES))

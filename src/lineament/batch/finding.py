@@ -2,10 +2,9 @@
 
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import cv2
 import numpy as np
@@ -17,6 +16,8 @@ from lineament.errors import LineamentError
 from lineament.formats.images import ImageSource
 from lineament.model import DEFAULT_MODEL, Model, load
 from lineament.parallel import in_order
+
+Finished = TypeVar("Finished")
 
 
 def find_all(
@@ -41,11 +42,25 @@ def find_all(
     one_picture = isinstance(images, np.ndarray) and images.ndim < 4
     single = one_picture or isinstance(images, str | bytes) or not isinstance(images, Iterable)
     sources: Iterator[Any] = expanded([images] if single else images)  # type: ignore[arg-type]
-    if client is not None:
-        yield from on_cluster(client, model, options, sources)
-    else:
-        with _OpenCvThreads.held_to_one():
-            yield from in_order(partial(result_of, model, options), sources, jobs)
+    yield from found_and_finished(sources, model, options, lambda result: result, jobs, client)
+
+
+def found_and_finished(
+    images: Iterator[Any],
+    model: Model,
+    options: dict[str, Any],
+    finish: Callable[[Result], Finished],
+    jobs: int | None,
+    client: Any,
+) -> Generator[Finished, None, None]:
+    """`finish` runs on the thread that found the result: a third would hold the others up."""
+    with _OpenCvThreads.held_to_one():
+        if client is not None:
+            yield from map(finish, on_cluster(client, model, options, images))
+        else:
+            yield from in_order(
+                lambda image: finish(result_of(model, options, image)), images, jobs
+            )
 
 
 class _OpenCvThreads:

@@ -3,6 +3,7 @@
 Each command imports the library only when it runs, so that `--help` is quick.
 """
 
+import gc
 import logging
 import sys
 import warnings
@@ -49,8 +50,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("lineament").setLevel(logging.INFO)
     # Pillow's remarks on large images and odd metadata are not the user's to act on.
     warnings.filterwarnings("ignore", module="PIL")
     try:

@@ -52,10 +52,12 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line a model.")] = False,
 ) -> None:
     """Measure models' errors on labelled images. A miss is an infinite error."""
+    from lineament.cli.first_run import announce_compiling
     from lineament.evaluation.evaluate import summary_rows
     from lineament.formats.exports import sources_of
     from lineament.formats.json_lines import to_json
 
+    announce_compiling()
     names = model or ([] if predictions else ["face68"])
     models = {name: lineament.load(name).with_strategy(strategy) for name in names}
     data = lineament.read_dataset(dataset, scheme)

@@ -60,7 +60,9 @@ def find(
     An image that cannot be read gets a record of its error, and the exit status is then 1.
     """
     from lineament.cli.find_job import FindJob
+    from lineament.cli.first_run import announce_compiling
 
+    announce_compiling()
     options = {"min_face": min_face, "max_faces": max_faces, "any_rotation": any_rotation}
     options |= {"detector": detector, "effort": effort}  # type: ignore[dict-item]
     job = FindJob(model, strategy, options, output, file_format, draw, covariance, scale, jobs)

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import tee
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lineament
-from lineament.batch.finding import find_all
+from lineament.batch.finding import found_and_finished
 from lineament.batch.inputs import expanded
 from lineament.batch.results import Result
 from lineament.cli.find_rows import CsvRows, JsonRows
@@ -99,40 +98,39 @@ class FindJob:
 
     def _stream(self, inputs: list[str], journal: Journal, client: Any) -> bool:
         names: Iterable[str] = expanded(name for given in inputs for name in _listed(given))
-        pairs: Iterable[tuple[str, Path | None]] = ((name, None) for name in names)
+        overlays, total = {}, None
         if self.draw is not None:
             named = set(inputs)
-            names = [n for n in names if n in named or _OVERLAY not in Path(n).name]
-            pairs = zip(names, self._overlay_paths(names), strict=True)
-        pairs, total = (pair for pair in pairs if not journal.is_done(pair[0])), None
+            names = [name for name in names if name in named or _OVERLAY not in Path(name).name]
+            overlays = self._overlay_paths(names)
+        names = (name for name in names if not journal.is_done(name))
         if self.progress is bars and "-" not in inputs:
-            total = len(pairs := list(pairs))
-        ahead, behind = tee(pairs)
-        images = (name for name, _ in ahead)
-        with closing(
-            find_all(images, self.model, jobs=self.jobs, client=client, **self.options)
-        ) as found:
-            work = zip(found, (overlay for _, overlay in behind), strict=False)
-            results = in_order(self._drawn, work, self.jobs if self.draw else 1)
-            progress = silent if total == 1 else self.progress
-            journal.write(map(_reported, progress(results, "Finding", total)))
+            total = len(names := list(names))
+
+        def finish(result: Result) -> tuple[str, str | None]:
+            result = self._drawn(result, overlays)
+            return journal.rows.text(result), result.error
+
+        records = found_and_finished(
+            iter(names), self.model, self.options, finish, self.jobs, client
+        )
+        with closing(records):
+            journal.write((silent if total == 1 else self.progress)(records, "Finding", total))
         return not journal.failed
 
-    def _overlay_paths(self, images: list[str]) -> list[Path]:
-        stems = UniqueStems()
-        paths = [Path(self.draw or "", f"{stems.next(name, _OVERLAY)}.jpg") for name in images]
+    def _overlay_paths(self, images: list[str]) -> dict[object, Path]:
+        stems, folder = UniqueStems(), self.draw or Path()
+        paths = [folder / f"{stems.next(name, _OVERLAY)}.jpg" for name in dict.fromkeys(images)]
         protect(map(Path, images), paths)
-        return paths
+        return dict(zip(dict.fromkeys(images), paths, strict=True))
 
-    def _drawn(self, work: tuple[Result, Path | None]) -> Result:
-        result, overlay = work
-        if overlay is not None and result.error is None:
+    def _drawn(self, result: Result, overlays: dict[object, Path]) -> Result:
+        if overlays and result.error is None:
             try:
-                write_image(
-                    overlay, lineament.draw(result.image, result.faces, ellipses=self.covariance)
-                )
+                picture = lineament.draw(result.image, result.faces, ellipses=self.covariance)
             except ImageError as error:
                 return Result(result.image, [], str(error))
+            write_image(overlays[result.image], picture)
         return result
 
     def _complete(self, path: Path, scheduler: str | None) -> bool:
@@ -156,7 +154,7 @@ class FindJob:
         if self.draw is not None:
             results = _as_results(dataset.labelled)
             overlays = self._overlay_paths([str(result.image) for result in results])
-            list(in_order(self._drawn, zip(results, overlays, strict=True), self.jobs))
+            list(in_order(lambda result: self._drawn(result, overlays), results, self.jobs))
         return not errors
 
     def _write(self, dataset: Dataset) -> None:
@@ -180,12 +178,6 @@ def _listed(given: str) -> Iterator[str]:
     names = (os.fsdecode(line).removeprefix("\ufeff").strip("\r\n") for line in sys.stdin.buffer)
     # Windows quotes a path when it copies it.
     yield from (name.strip('"') for name in names if name.strip())
-
-
-def _reported(result: Result) -> Result:
-    if result.error:
-        complain(result.error)
-    return result
 
 
 def _as_results(dataset: Dataset) -> list[Result]:

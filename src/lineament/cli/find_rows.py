@@ -111,5 +111,7 @@ class CsvRows:
         yield None
         for row in csv.DictReader(lines, next(csv.reader([self.header]))):
             first_point = text_in(row.get("point") or "") in ("", self.scheme.points[0])
+            if row.get("point") and not self.scheme.has(text_in(row["point"])):
+                raise ValueError("another model wrote it")
             begins = row["object"] in ("", "0") and first_point
             yield (text_in(row["image"]), bool(row["error"])) if begins else None

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from lineament.batch.results import Result
 from lineament.cli.find_rows import CsvRows, JsonRows
+from lineament.cli.shared import complain
 from lineament.errors import LineamentError
 from lineament.formats.json_lines import MALFORMED
 
@@ -23,7 +23,7 @@ class Journal:
     """
 
     def __init__(self, path: Path | None, rows: JsonRows | CsvRows, resume: bool) -> None:
-        self._path, self._rows, self._done, self._kept = path, rows, Counter[str](), 0
+        self._path, self.rows, self._done, self._kept = path, rows, Counter[str](), 0
         self.failed = False
         if resume and path is not None and path.exists():
             try:
@@ -45,37 +45,39 @@ class Journal:
                 read += len(line)
                 yield line.decode(errors="surrogateescape")
 
-        for begun in self._rows.earlier(whole_lines()):
+        for begun in self.rows.earlier(whole_lines()):
             if begun:
                 last = begun[0], self._kept
                 self._done[begun[0]] += 1
                 self.failed |= begun[1]
             self._kept = read
-        start = (self._rows.header or '{"image"').encode()
+        start = (self.rows.header or '{"image"').encode()
         if not read and not (torn.startswith(start) or start.startswith(torn)):
             raise ValueError("`find` did not write it")
-        if torn and last and isinstance(self._rows, CsvRows):  # It may be one of the last's rows.
+        if torn and last and isinstance(self.rows, CsvRows):  # It may be one of the last's rows.
             self._done[last[0]] -= 1
             self._kept = last[1]
 
     def is_done(self, image: str) -> bool:
         """Ask once for each time that an image is named."""
-        if not self._done or self._done[name := self._rows.name(image)] <= 0:
+        if not self._done or self._done[name := self.rows.name(image)] <= 0:
             return False
         self._done[name] -= 1
         return True
 
-    def write(self, results: Iterable[Result]) -> None:
+    def write(self, records: Iterable[tuple[str, str | None]]) -> None:
+        """Each record is its text, and its error if it has one."""
         with ExitStack() as stack:
             file = None
-            for result in results:
-                text = self._rows.text(result)
+            for text, error in records:
                 if file is None:
-                    file, text = self._opened(stack), self._rows.header * (not self._kept) + text
+                    file, text = self._opened(stack), self.rows.header * (not self._kept) + text
                 self._append(file, text)
-                self.failed |= result.error is not None
+                if error:
+                    self.failed = True
+                    complain(error)
             if file is None:
-                self._append(self._opened(stack), self._rows.header * (not self._kept))
+                self._append(self._opened(stack), self.rows.header * (not self._kept))
 
     def _opened(self, stack: ExitStack) -> IO[bytes]:
         if self._path is None:

@@ -82,10 +82,12 @@ def track(
 
     The frames of a damaged video that can be read are kept, and the exit status is then 1.
     """
+    from lineament.cli.first_run import announce_compiling
     from lineament.cli.track_rows import TrackRows
     from lineament.formats.video import Video
     from lineament.parallel import in_order
 
+    announce_compiling()
     if resume and output is None:
         raise LineamentError("--resume needs --output, where the finished videos' results are")
     landmarker = lineament.load(model).with_strategy(strategy)

@@ -44,10 +44,12 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on labelled images."""
+    from lineament.cli.first_run import announce_compiling
     from lineament.evaluation.fidelity import fidelity_text
     from lineament.formats.exports import sources_of
     from lineament.formats.view_labels import with_views
 
+    announce_compiling()
     settings = lineament.read_settings(config, method) if config else method or "regression"
     data = lineament.read_dataset(dataset, scheme, subject=subject)
     data = data if views is None else with_views(data, views)

@@ -17,7 +17,7 @@ from lineament.cascade import Outcome
 from lineament.detection.screening import same_object
 from lineament.features.cells import CELL, describe_cells
 from lineament.features.frames import reduce
-from lineament.geometry import align, similarity, transform
+from lineament.geometry import align, similarity, size_of, transform
 from lineament.simd import LANES
 
 TURNS, WINDOW = 24, 12  # A window's side is in cells,
@@ -85,7 +85,9 @@ class Locator:
                 grey, max(low, side * _TINIEST, 12), min(high, 2 * side), box
             )
             rated += self._fitted(proposals, fit)
-            if any(outcome.confidence >= SURE for _, outcome in rated):
+            sure = [size_of(outcome.points) for _, outcome in rated if outcome.confidence >= SURE]
+            # Where one is at the small end of the range, its fellows may be just beyond.
+            if sure and (low != ranges[0][0] or min(sure) > SIZE_STEP * low * size_of(self.shape)):
                 break
         found: list[Outcome] = []
         for _, outcome in sorted(rated, key=lambda pair: -pair[0]):

@@ -1,55 +1,41 @@
-"""The default face detector: a small convolutional network, run by `cv2.dnn`.
+"""The default face detector: a small convolutional network.
 
 The image is reduced until the smallest face wanted is 11 pixels. Smaller copies for the larger
 faces go beside it on one canvas, so that the network runs once.
 """
 
 import math
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from lineament import storage
-from lineament.arrays import Array, freeze
+from lineament.arrays import Array
+from lineament.detection.convolution import BLANK, COARSEST_STRIDE, STRIDE, UNIT, Convolutions
 from lineament.detection.detections import Detection
 from lineament.errors import ImageError, ModelError
 from lineament.features.frames import reduce, to_grey
 from lineament.formats.files import write_atomically
-from lineament.jit import kernel
+from lineament.jit import quick_kernel
 
 SMALLEST, LARGEST = 12, 64  # The faces that the network sees, in its own pixels.
-BLOCK = 4  # It reads 4×4 blocks of pixels as 16 channels: one channel is slow in `cv2.dnn`.
-STRIDE = 8
-BLANK = 128  # The grey outside the image.
 # What each cell gives. Centres are in strides from the cell; anchors in face sizes from the centre.
 ODDS, CENTRE, LOG_SIZE, ROLL, ANCHORS, VIEWS = 0, slice(1, 3), 3, 4, slice(5, 11), slice(11, 14)
 CHANNELS = 14
-_SCANNED = (
-    11  # Training reaches a little below SMALLEST, and each pixel less saves a sixth of the time.
-)
-_LEVEL_STEP, _COARSEST_STRIDE, _GAP = 3, 16, 4
+_SCANNED = 11  # Training reaches a little below SMALLEST, and a pixel less saves a sixth.
+_LEVEL_STEP, _GAP = 3, 4
 _MOST_SCANNED = 50_000_000
 _LEAST_ODDS = 0.0  # Candidates above this are landmarked, and the fit then has its say.
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkDetector:
-    """`onnx` holds the network's bytes. Each thread builds its own net: they cannot be shared."""
-
-    onnx: Array
+    network: Convolutions
     card: Mapping[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        freeze(self, "onnx", np.uint8, None)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.onnx, self.card)
 
     @classmethod
     def load(cls, path: Path) -> "NetworkDetector":
@@ -69,19 +55,17 @@ class NetworkDetector:
                 f"{_MOST_SCANNED:,} pixels to scan: raise min_face"
             )
         canvas, tiles = _mosaic(to_grey(image), scale)
-        if not hasattr(self._per_thread, "net"):
-            self._per_thread.net = cv2.dnn.readNetFromONNX(self.onnx)
-        net = self._per_thread.net
-        net.setInput(_as_blocks(canvas))
-        faces = _decode(net.forward()[0], tiles, _LEAST_ODDS)
+        cells = self.network.cells(canvas)
+        places = np.nonzero(cells[..., ODDS] > _LEAST_ODDS * UNIT)
+        if not len(places[0]):
+            return []
+        faces = _decode(
+            cells[places] / UNIT, *(np.ascontiguousarray(axis) for axis in places), tiles
+        )
         return [_detection(face) for face in faces if face[LOG_SIZE] >= math.log(0.7 * smallest)]
 
-    @cached_property
-    def _per_thread(self) -> threading.local:
-        return threading.local()
 
-
-_KINDS = {"network_detector": NetworkDetector}
+_KINDS = {"network_detector": NetworkDetector, "convolutions": Convolutions}
 
 
 @cache
@@ -120,68 +104,48 @@ def _layout(
         corners = np.zeros_like(sizes)
         corners[1:, 1 - along] = sizes[0, 1 - along] + _GAP
         corners[2:, along] = np.cumsum(sizes[1:-1, along] + _GAP)
-        canvas = -(-(corners + sizes).max(axis=0) // _COARSEST_STRIDE) * _COARSEST_STRIDE
+        canvas = -(-(corners + sizes).max(axis=0) // COARSEST_STRIDE) * COARSEST_STRIDE
         layouts.append((canvas, corners))
     canvas, corners = min(layouts, key=lambda layout: int(layout[0].prod()))
     return canvas[::-1].tolist(), corners.tolist(), np.c_[corners, sizes, image[::-1] / sizes]
 
 
-@kernel
-def _as_blocks(canvas: Array) -> Array:
-    rows, columns = canvas.shape[0] // BLOCK, canvas.shape[1] // BLOCK
-    blocks = np.empty((1, BLOCK * BLOCK, rows, columns), np.float32)
-    for y in range(rows * BLOCK):
-        for x in range(BLOCK):
-            for column in range(columns):
-                blocks[0, y % BLOCK * BLOCK + x, y // BLOCK, column] = (
-                    canvas[y, column * BLOCK + x] - BLANK
-                )
-    return blocks
-
-
-@kernel
-def _decode(cells: Array, tiles: Array, least_odds: float) -> Array:
-    """Rows of CHANNELS in image pixels, best first. Cells that see one face are averaged."""
-    rows, columns = np.nonzero(cells[ODDS] > least_odds)
-    seen, count = np.empty((len(rows), CHANNELS)), 0
-    for k in range(len(rows)):
-        face = seen[count]
-        for channel in range(CHANNELS):
-            face[channel] = cells[channel, rows[k], columns[k]]
+@quick_kernel
+def _decode(seen: Array, rows: Array, columns: Array, tiles: Array) -> Array:
+    """Faces in image pixels, best first, from cells' outputs. Cells on one face are averaged."""
+    for k in range(len(seen)):
+        face, tile = seen[k], -1
         x, y = (columns[k] + 0.5 + face[1]) * STRIDE, (rows[k] + 0.5 + face[2]) * STRIDE
-        size = math.exp(face[LOG_SIZE])
-        for tile in tiles:
-            u, v = x - tile[0], y - tile[1]
-            if -_GAP / 2 < u < tile[2] + _GAP / 2 and -_GAP / 2 < v < tile[3] + _GAP / 2:
-                face[1], face[2] = u * tile[4] - 0.5, v * tile[5] - 0.5
-                face[LOG_SIZE] += math.log(tile[4])
-                for at in range(6):
-                    face[5 + at] = face[1 + at % 2] + face[5 + at] * size * tile[4]
-                count += 1
-                break
+        for t in range(len(tiles)):
+            u, v = x - tiles[t, 0] + _GAP / 2, y - tiles[t, 1] + _GAP / 2
+            if 0 < u < tiles[t, 2] + _GAP and 0 < v < tiles[t, 3] + _GAP:
+                tile = t
+        size, zoom = math.exp(face[LOG_SIZE]), tiles[tile, 4]
+        face[1], face[2] = (
+            (x - tiles[tile, 0]) * zoom - 0.5,
+            (y - tiles[tile, 1]) * tiles[tile, 5] - 0.5,
+        )
+        face[LOG_SIZE] += math.log(zoom)
+        face[ODDS] *= tile >= 0  # Odds of 0 mark a cell as done with.
+        for at in range(6):
+            face[5 + at] = face[1 + at % 2] + face[5 + at] * size * zoom
 
-    faces, taken, found = np.zeros((count, CHANNELS)), np.zeros(count, np.bool_), 0
-    while True:
-        best = -1
-        for k in range(count):
-            if not taken[k] and (best < 0 or seen[k, ODDS] > seen[best, ODDS]):
-                best = k
-        if best < 0:
-            return faces[:found]
-        total, size = 0.0, math.exp(seen[best, LOG_SIZE])
-        for k in range(count):
-            apart = math.hypot(seen[k, 1] - seen[best, 1], seen[k, 2] - seen[best, 2])
-            if (
-                not taken[k]
-                and apart < 0.45 * size
-                and abs(seen[k, LOG_SIZE] - seen[best, LOG_SIZE]) < 0.7
-            ):
-                weight, taken[k] = math.exp(seen[k, ODDS] - seen[best, ODDS]), True
-                total += weight
+    faces, found = np.empty((len(seen), CHANNELS)), 0
+    for found in range(len(seen) + 1):
+        best, odds = 0, 0.0
+        for k in range(len(seen)):
+            if seen[k, ODDS] > odds:
+                best, odds = k, seen[k, ODDS]
+        if odds == 0:
+            break
+        total, reach = 0.0, 0.45 * math.exp(seen[best, LOG_SIZE])
+        for k in range(len(seen)):
+            near = (seen[k, 1] - seen[best, 1]) ** 2 + (seen[k, 2] - seen[best, 2]) ** 2 <= reach**2
+            if near and seen[k, ODDS] > 0 and abs(seen[k, LOG_SIZE] - seen[best, LOG_SIZE]) < 0.7:
+                weight, seen[k, ODDS] = math.exp(seen[k, ODDS] - odds), 0
                 for channel in range(CHANNELS):
-                    faces[found, channel] += weight * seen[k, channel]
-        taken[best] = True
-        for channel in range(CHANNELS):
-            faces[found, channel] /= total
-        faces[found, ODDS] = seen[best, ODDS]
-        found += 1
+                    before = faces[found, channel] * total if total else 0.0
+                    faces[found, channel] = (before + weight * seen[k, channel]) / (total + weight)
+                total += weight
+        faces[found, ODDS] = odds
+    return faces[:found]

@@ -18,7 +18,7 @@ from lineament.arrays import Array, freeze, require
 from lineament.experts.expert import Prediction
 from lineament.features.frames import Frame
 from lineament.features.hat import BLOCK_HAT_LENGTH, BLOCK_HAT_MARGIN, describe_blocks
-from lineament.jit import fast_kernel
+from lineament.jit import fast_kernel, inner
 from lineament.shape.estimate import Estimate
 from lineament.simd import LANES
 
@@ -119,7 +119,7 @@ class NetworkExpert:
 NO_MEMORY = np.zeros(0, np.float32)
 
 
-@fast_kernel
+@inner
 def _dense(
     weights: Array,
     affine: Array,
@@ -170,23 +170,25 @@ def forward(
 ) -> tuple[Array, Array, float, float, Array]:
     descriptors = describe_blocks(pixels, points)
     count, f, linear = len(points), np.float32, -1e30
-    joined = np.zeros(count * units + width + (2 * count + 7) // 8 * 8, f)
+    joined = np.empty(count * units + width + (2 * count + 7) // 8 * 8, f)
     first, summary = np.empty(width, f), np.empty(width, f)
     shared, own = np.empty((OUTPUTS * count + 8) // 8 * 8, f), np.empty(count * LANES, f)
-    for i in range(min(width, len(memory))):
-        joined[count * units + i] = memory[i]
+    for i in range(len(joined) - count * units):
+        joined[count * units + i] = memory[i] if i < min(width, len(memory)) else 0
     for i in range(count):
         for axis in range(2):
             joined[count * units + width + 2 * i + axis] = deviation[i, axis] * shape_gain
 
     flat = descriptors.ravel()
-    at = _dense(weights, affine, (0, 0), (count, units, BLOCK_HAT_LENGTH), flat, joined, 0.0)
-    at = _dense(weights, affine, at, (1, width, len(joined)), joined, first, 0.0)
-    at = _dense(weights, affine, at, (1, width, width), first, summary, 0.0)
+    # As variables, or each constant would have `_dense` compiled once more.
+    at, one, lanes = (np.int64(0), np.int64(0)), np.int64(1), np.int64(LANES)
+    at = _dense(weights, affine, at, (count, units, descriptors.shape[1]), flat, joined, 0.0)
+    at = _dense(weights, affine, at, (one, width, len(joined)), joined, first, 0.0)
+    at = _dense(weights, affine, at, (one, width, width), first, summary, 0.0)
     for i in range(width):
         summary[i] += first[i]
-    at = _dense(weights, affine, at, (1, len(shared), width), summary, shared, linear)
-    _dense(weights, affine, at, (count, LANES, units), joined, own, linear)
+    at = _dense(weights, affine, at, (one, len(shared), width), summary, shared, linear)
+    _dense(weights, affine, at, (count, lanes, units), joined, own, linear)
 
     found, covariance, spread = np.empty((count, 2)), np.empty((count, 2, 2)), 0.0
     limit = np.float32(LOG_SPREAD_LIMIT)

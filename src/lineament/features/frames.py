@@ -11,14 +11,13 @@ import numpy as np
 from lineament import simd
 from lineament.arrays import Array, freeze, require, require_count
 from lineament.geometry import bounding_box, fit_similarity, invert, size_of, transform
-from lineament.jit import fast_kernel, inner, kernel
+from lineament.jit import fast_kernel, inner, quick_kernel
 
 LARGEST_OBJECT = 1024  # px, in a frame
 _REACH = 0.8  # How far beyond the start shape a search can see, as a share of its size.
 # Source pixels for each new pixel, beyond which bilinear sampling aliases too much. Descriptors
 # pool their pixels, so they bear more than the detector does.
 _LARGEST_STEP, _LARGEST_RESIZE = 2.0, 1.6
-CutArguments = tuple[Array, int, int, int, Array, Array, int]
 
 
 def to_grey(image: Array) -> Array:
@@ -104,13 +103,10 @@ class Framing:
         return size_of(self.template)
 
     def cut(self, region: Region, points: Array) -> Frame:
-        return Frame(*cut_frame(*self.arguments(region, points)))
-
-    def arguments(self, region: Region, points: Array) -> CutArguments:
-        """For `cut_frame`."""
         template = self._writable_template
-        halvings = _halvings(template, points)
-        return region.level(halvings), halvings, region.x, region.y, points, template, self.margin
+        halvings = halvings_for(template, points)
+        level = region.level(halvings)
+        return Frame(*cut_frame(level, halvings, region.x, region.y, points, template, self.margin))
 
     @cached_property
     def _writable_template(self) -> Array:
@@ -118,7 +114,7 @@ class Framing:
         return self.template.copy()
 
 
-@kernel
+@quick_kernel
 def _surroundings(points: Array, width: int, height: int) -> tuple[int, int, int, int]:
     """A window of at least one pixel. Its corner sits on a grid, so that halving is repeatable."""
     x0, y0, x1, y1 = bounding_box(points)
@@ -133,8 +129,8 @@ def _surroundings(points: Array, width: int, height: int) -> tuple[int, int, int
     return left, top, min(right, width), min(bottom, height)
 
 
-@kernel
-def _halvings(template: Array, points: Array) -> int:
+@quick_kernel
+def halvings_for(template: Array, points: Array) -> int:
     to_image, halvings = fit_similarity(template, points), 0
     while (
         math.hypot(to_image[0, 0], to_image[1, 0]) > _LARGEST_STEP * (1 << halvings)
@@ -223,3 +219,34 @@ def cut_frame(
         to_level[row, 0], to_level[row, 1] = to_image[row, 0] * shrink, to_image[row, 1] * shrink
         to_level[row, 2] = (to_image[row, 2] - (region_y if row else region_x) + 0.5) * shrink - 0.5
     return _warp(level, to_level, width, height), local, deviation, to_image
+
+
+@quick_kernel
+def leave_frame(
+    to_image: Array,
+    points: Array,
+    covariance: Array,
+    before: Array,
+    observed: Array,
+    deviation: Array,
+) -> tuple[Array, Array, tuple[float, float, float]]:
+    """An estimate in the image's terms, and the three signs of doubt that `State` lists."""
+    count, a, b = len(points), to_image[0, 0], to_image[1, 0]
+    placed, turned = np.empty((count, 2)), np.empty((count, 2, 2))
+    moved = overruled = oddness = 0.0
+    for i in range(count):
+        x, y = points[i, 0], points[i, 1]
+        placed[i, 0], placed[i, 1] = a * x - b * y + to_image[0, 2], b * x + a * y + to_image[1, 2]
+        xx, xy, yy = covariance[i, 0, 0], covariance[i, 0, 1], covariance[i, 1, 1]
+        turned[i, 0, 0] = a * a * xx - 2 * a * b * xy + b * b * yy
+        turned[i, 1, 1] = b * b * xx + 2 * a * b * xy + a * a * yy
+        turned[i, 0, 1] = turned[i, 1, 0] = a * b * (xx - yy) + (a * a - b * b) * xy
+        moved += math.sqrt((x - before[i, 0]) ** 2 + (y - before[i, 1]) ** 2)
+        overruled += math.sqrt((x - observed[i, 0]) ** 2 + (y - observed[i, 1]) ** 2)
+        oddness += deviation[i, 0] ** 2 + deviation[i, 1] ** 2
+    signs = (
+        math.log(moved / count + 0.05),
+        math.log(overruled / count + 0.05),
+        math.sqrt(oddness / count),
+    )
+    return placed, turned, signs

@@ -65,7 +65,7 @@ def read_reduced(source: ImageSource, longest: float) -> Reduced:
             s for s in _STEPS if s == 1 or (max(full) / s >= longest and min(full) >= 8 * s)
         )
         drafted = image.draft("L", (image.width // step, image.height // step))
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if drafted else 1
+        orientation = _orientation(image) if drafted else 1
         pixels = _decoded(image, grey=True, ours=True)
     if not drafted or pixels.shape[::-1] == full:
         return Reduced(pixels)
@@ -92,8 +92,15 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
     # Pillow turns a TIFF upright itself, and would decode all of a PNG to look for a late tag.
     if image.format == "TIFF" or (image.format == "PNG" and not _has_exif(image)):
         return image.size
-    sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    sideways = _orientation(image) in (5, 6, 7, 8)
     return image.size[::-1] if sideways else image.size
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "JPEG" and not ("exif" in image.info or "xmp" in image.info):
+        return 1
+    tag = image.getexif().get(ExifTags.Base.Orientation)
+    return tag if isinstance(tag, int) else 1
 
 
 def _has_exif(image: Image.Image) -> bool:
@@ -159,6 +166,8 @@ def _decoded(image: Image.Image, grey: bool, *, ours: bool) -> Array:
         and image.format in ("PNG", "TIFF")
     ):
         return _deep_colour(image.fp, grey)  # type: ignore[attr-defined]
+    if ours and (image.format, image.mode) == ("JPEG", "L") and _orientation(image) == 1:
+        return _into_array(image)
     if ours:
         ImageOps.exif_transpose(image, in_place=True)
     else:
@@ -168,6 +177,14 @@ def _decoded(image: Image.Image, grey: bool, *, ours: bool) -> Array:
     if image.mode not in (*_DEEP_MODES, "L"):
         image = image.convert("L" if grey else "RGB")
     return eight_bit(np.asarray(image))
+
+
+def _into_array(image: Image.Image) -> Array:
+    """Pillow would decode into its own memory, and then hold the GIL to copy it out twice."""
+    pixels = np.empty(image.size[::-1], np.uint8)
+    image.im = memory = Image.fromarray(pixels).im
+    image.load()
+    return pixels if image.im is memory else np.asarray(image)
 
 
 def _deep_colour(file: IO[bytes], grey: bool) -> Array:

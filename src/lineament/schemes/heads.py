@@ -13,6 +13,7 @@ from lineament.geometry import fit_similarity, transform
 from lineament.schemes.conversion import convert
 from lineament.schemes.faces import IBUG68, STASM77
 from lineament.schemes.learnt import measured_head
+from lineament.schemes.rotation import Rotation, best_rotation
 from lineament.schemes.scheme import EYE_CORNERS, Scheme
 
 _OUTLINE_YAW = 18
@@ -51,36 +52,10 @@ def pose_of(points: Array, scheme: Scheme) -> Pose | None:
         points, head, jaw = points[present], head[present], jaw[present]
     if len(points) < 5:
         return None
-    first = angles_of(best_rotation(head, points))
+    first = angles_of(best_rotation(head, points, np.ones(len(head))))
     # The jaw steadies a frontal pose, but on a turned face it is the outline and understates yaw.
     weights = np.where(jaw, math.exp(-((first.yaw / _OUTLINE_YAW) ** 2)), 1.0)
     return angles_of(best_rotation(head, points, weights))
-
-
-def best_rotation(head: Array, points: Array, weights: Array | None = None) -> Array:
-    """The 3×3 rotation whose first two rows, scaled, project `head` nearest to `points`.
-
-    It works on their moments, with OpenCV's solvers, which are much quicker to call than NumPy's.
-    """
-    both = np.concatenate([head, points - points[0]], axis=1)
-    weights = np.ones(len(head)) if weights is None else weights
-    both -= weights @ both / weights.sum()
-    moments = (both.T * weights) @ both[:, :3]
-    affine = cv2.solve(moments[:3], moments[3:].T, flags=cv2.DECOMP_SVD)[1]
-    _, left, right = cv2.SVDecomp(affine)
-    (a, b, c), (d, e, f) = rows = (left @ right).T.tolist()
-    rotation = np.array([*rows, (b * f - c * e, c * d - a * f, a * e - b * d)])
-    for _ in range(2):  # Gauss-Newton on the scale and a small turn.
-        turned = moments @ rotation.T
-        (xx, _, xz), (_, yy, yz), (_, _, zz) = (rotation @ turned[:3]).tolist()
-        (ux, uy, uz), (vx, vy, vz) = turned[3:].tolist()
-        flat = xx + yy
-        normal = np.array(
-            [[flat, -yz, xz, 0], [-yz, zz, 0, -xz], [xz, 0, zz, -yz], [0, -xz, -yz, flat]]
-        )
-        step = cv2.solve(normal, np.array([[ux + vy], [-vz], [uz], [vx - uy]]))[1]
-        rotation = cv2.Rodrigues(step[1:] / (step[0, 0] or 1))[0] @ rotation
-    return rotation
 
 
 def without_pose(points: Array, scheme: Scheme, pose: Pose) -> Array:
@@ -103,11 +78,11 @@ def _rotation_of(pose: Pose) -> Array:
     return rotation
 
 
-def angles_of(rotation: Array) -> Pose:
+def angles_of(rotation: Rotation) -> Pose:
     """Yaw first, then pitch, then roll: so turning the image changes the roll alone."""
-    yaw = math.atan2(rotation[2, 0], rotation[2, 2])
-    pitch = -math.asin(min(max(rotation[2, 1], -1), 1))
-    roll = math.atan2(-rotation[0, 1], rotation[1, 1])
+    yaw = math.atan2(rotation[2][0], rotation[2][2])
+    pitch = -math.asin(min(max(rotation[2][1], -1), 1))
+    roll = math.atan2(-rotation[0][1], rotation[1][1])
     return Pose(*map(math.degrees, (yaw, pitch, roll)))
 
 

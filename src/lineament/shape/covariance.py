@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineament.arrays import Array
-from lineament.jit import kernel
+from lineament.jit import quick_kernel
 
 
 def pairwise_covariance(rows: Array) -> Array:
@@ -31,7 +31,7 @@ def force_positive_definite(matrix: Array, floor: float = 1e-6) -> Array:
     return forced
 
 
-@kernel
+@quick_kernel
 def inverted(blocks: Array) -> Array:
     """The inverses of (n, 2, 2) symmetric matrices."""
     inverses = np.empty((len(blocks), 2, 2))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from lineament.arrays import Array
-from lineament.jit import kernel
+from lineament.jit import quick_kernel
 from lineament.shape.prior import Belief
 
 
@@ -31,7 +31,7 @@ def _unit_covariances(count: int) -> Array:
     return np.tile(np.eye(2), (count, 1, 1))
 
 
-@kernel
+@quick_kernel
 def with_pins(points: Array, pins: Array) -> Array:
     pinned = points.copy()
     for i in range(len(pins)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.geometry import fit_similarity, transform
-from lineament.jit import kernel
+from lineament.jit import quick_kernel
 
 # Variances are in units of the fit's frame-to-frame noise, which is measured as the track goes.
 # These were tuned on sequences made from training faces set aside.
@@ -56,7 +56,7 @@ class Smoother:
         return self._points.copy()
 
 
-@kernel
+@quick_kernel
 def _noise_share(
     last: Array, fitted: Array, spread: Array, neighbours: Array, filters: Array, noise: Array
 ) -> float:
@@ -77,7 +77,7 @@ def _noise_share(
     return math.exp(noise[0])
 
 
-@kernel
+@quick_kernel
 def _gain(row: Array, sudden: float, steady: float, seconds: float) -> float:
     """One Kalman step, given by how much the surprise and the drift exceed what noise gives."""
     faded = row[_MOTION] * math.exp(-seconds / _FADING)
@@ -88,7 +88,7 @@ def _gain(row: Array, sudden: float, steady: float, seconds: float) -> float:
     return gain
 
 
-@kernel
+@quick_kernel
 def _drifted(row: Array, x: float, y: float) -> float:
     row[_DRIFT] += _LEAK * (x - row[_DRIFT])
     row[_DRIFT + 1] += _LEAK * (y - row[_DRIFT + 1])
@@ -96,7 +96,7 @@ def _drifted(row: Array, x: float, y: float) -> float:
     return energy
 
 
-@kernel
+@quick_kernel
 def _smooth(
     points: Array,
     last: Array,

@@ -1,15 +1,14 @@
-"""The face detector in PyTorch: its layers, its loss, and its export for `cv2.dnn`."""
+"""The face detector in PyTorch: its layers, its loss, and its rounding to integers."""
 
 import math
 from pathlib import Path
 
-import numpy as np
 import torch
-from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lineament.detection import network as net
+from lineament.detection.convolution import BLANK, BLOCK, COARSE, FINE, MERGED, STRIDE, Convolutions
 from lineament.progress import Progress, silent
 from lineament.training.detector_views import RECORD, DetectorViews
 from lineament.training.rounds import learn
@@ -24,7 +23,7 @@ class Layer(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
         super().__init__()
-        self.size, self.stride, self.pads = size, stride, ((size - 1) // 2, size // 2)
+        self.size, self.pads = size, ((size - 1) // 2, size // 2)
         self.convolution = nn.Conv2d(
             inputs, outputs, size, stride, size // 2 * (size % 2), bias=False
         )
@@ -45,13 +44,9 @@ class DetectorNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fine = nn.Sequential(
-            Layer(net.BLOCK**2, 32, 2), Layer(32, 32, stride=2), Layer(32, 32)
+        self.fine, self.coarse, self.merged = (
+            nn.Sequential(*(Layer(*layer) for layer in layers)) for layers in (FINE, COARSE, MERGED)
         )
-        self.coarse = nn.Sequential(
-            Layer(32, 48, stride=2), Layer(48, 48), Layer(48, 48), Layer(48, 32, 1)
-        )
-        self.merged = nn.Sequential(Layer(32, 32), Layer(32, 48, 1))
         self.head = nn.Conv2d(48, net.CHANNELS, 1)
         with torch.no_grad():
             self.head.weight *= 0.1
@@ -64,60 +59,19 @@ class DetectorNetwork(nn.Module):
         return _loss(self.predict(images), cells)
 
     def predict(self, images: Tensor) -> Tensor:
-        pixels = (images[:, None].float() - net.BLANK) * _INPUT_GAIN
-        blocks = functional.pixel_unshuffle(pixels, net.BLOCK)
+        pixels = (images[:, None].float() - BLANK) * _INPUT_GAIN
+        blocks = functional.pixel_unshuffle(pixels, BLOCK)
         fine = self.fine(blocks.contiguous(memory_format=torch.channels_last))
         answers: Tensor = self.head(
             self.merged(fine + functional.interpolate(self.coarse(fine), scale_factor=2))
         )
         return answers
 
-    def to_onnx(self) -> bytes:
-        nodes: list[NodeProto] = []
-        constants = [numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), "twice")]
-
-        def node(kind: str, *inputs: str | Tensor, **attributes: object) -> str:
-            name = f"{kind}{len(nodes)}"
-            names = [
-                given if isinstance(given, str) else f"{name}.{k}" for k, given in enumerate(inputs)
-            ]
-            for given, its_name in zip(inputs, names, strict=True):
-                if isinstance(given, Tensor):
-                    constants.append(
-                        numpy_helper.from_array(given.contiguous().numpy(force=True), its_name)
-                    )
-            nodes.append(
-                helper.make_node(kind, names, [name], None, None, None, None, **attributes)
-            )
-            return name
-
-        def chain(source: str, layers: nn.Sequential) -> str:
-            for layer in layers:
-                assert isinstance(layer, Layer)
-                weight, bias = layer.folded()
-                weight = weight * (_INPUT_GAIN if source == "blocks" else 1)
-                shape = {"kernel_shape": [layer.size] * 2, "strides": [layer.stride] * 2}
-                source = node(
-                    "Relu", node("Conv", source, weight, bias, pads=sorted(layer.pads * 2), **shape)
-                )
-            return source
-
-        fine = chain("blocks", self.fine)
-        nearest = {
-            "mode": "nearest",
-            "coordinate_transformation_mode": "asymmetric",
-            "nearest_mode": "floor",
-        }
-        context = node("Resize", chain(fine, self.coarse), "", "twice", **nearest)
-        merged = chain(node("Add", fine, context), self.merged)
-        cells = node("Conv", merged, *self.head.parameters(), kernel_shape=[1, 1])
-        source = helper.make_tensor_value_info(
-            "blocks", TensorProto.FLOAT, [1, net.BLOCK**2, "h", "w"]
-        )
-        sink = helper.make_tensor_value_info(cells, TensorProto.FLOAT, [1, net.CHANNELS, "y", "x"])
-        graph = helper.make_graph(nodes, "faces", [source], [sink], constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
-        return bytes(model.SerializeToString())
+    def convolutions(self) -> Convolutions:
+        layers = [layer.folded() for layer in self.modules() if isinstance(layer, Layer)]
+        layers[0] = layers[0][0] * _INPUT_GAIN, layers[0][1]
+        layers.append((self.head.weight, self.head.get_parameter("bias")))
+        return Convolutions.rounded([(w.numpy(force=True), b.numpy(force=True)) for w, b in layers])
 
 
 def _loss(answers: Tensor, cells: Tensor) -> Tensor:
@@ -136,7 +90,7 @@ def _loss(answers: Tensor, cells: Tensor) -> Tensor:
     # A face with no anchors has no roll label either: it is only taken to be upright.
     roll_weight = 1 - 0.8 * cells[:, net.ANCHORS.start].isnan()
     placing = (
-        misses[:, net.CENTRE].sum(dim=1) * net.STRIDE / size
+        misses[:, net.CENTRE].sum(dim=1) * STRIDE / size
         + misses[:, net.LOG_SIZE]
         + misses[:, net.ROLL] * roll_weight
         + misses[:, net.ANCHORS].sum(dim=1) * 0.7
@@ -159,4 +113,4 @@ def train_detector(
     network = DetectorNetwork()
     recipe = repr((schedule, [len(source.images) for source in views.sources], views.shares))
     learn(network, views, lambda: None, RECORD, schedule, seed, (checkpoint, recipe), progress)
-    return net.NetworkDetector(np.frombuffer(network.to_onnx(), np.uint8))
+    return net.NetworkDetector(network.convolutions())

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from lineament.arrays import Array
 from lineament.detection import network as net
+from lineament.detection.convolution import BLANK, STRIDE
 from lineament.features.frames import reduce
 from lineament.geometry import bounding_box, box_size, similarity, transform
 from lineament.records import Dataset
@@ -18,11 +19,11 @@ from lineament.training.appearance import add_glasses, occlude, relight
 from lineament.training.specimens import ImagePack, Scenes, Specimens
 
 SIDE = 96  # px
-_CELLS = SIDE // net.STRIDE
+_CELLS = SIDE // STRIDE
 RECORD = np.dtype(
     [("image", np.uint8, (SIDE, SIDE)), ("cells", np.float32, (net.CHANNELS, _CELLS, _CELLS))]
 )
-_CENTRES = (np.arange(_CELLS) + 0.5) * net.STRIDE - 0.5
+_CENTRES = (np.arange(_CELLS) + 0.5) * STRIDE - 0.5
 _UPRIGHT, _OVERTURNED = 72, 100  # Degrees of roll. Between them a face counts neither way.
 VIEW_YAW = 25  # Degrees at which a face is wholly a left or right view.
 
@@ -128,9 +129,7 @@ def _view(source: FaceSource, rng: Generator) -> tuple[Array, Array]:
         if source.complete
         else cv2.BORDER_REFLECT
     )
-    view = cv2.warpAffine(
-        small, from_small, (SIDE, SIDE), borderMode=border, borderValue=(net.BLANK,)
-    )
+    view = cv2.warpAffine(small, from_small, (SIDE, SIDE), borderMode=border, borderValue=(BLANK,))
     faces[:, :2] = transform(placing, faces[:, :2].copy())
     faces[:, 4:10] = transform(placing, faces[:, 4:10].reshape(-1, 2).copy()).reshape(-1, 6)
     faces[:, 2] *= scale
@@ -159,7 +158,7 @@ def _view(source: FaceSource, rng: Generator) -> tuple[Array, Array]:
         side = int(rng.integers(4))
         depths = [(y, SIDE - x, SIDE - y, x)[side] for x, y in (focus, faces[:, :2].T)]
         edge = max(int(depths[0] - size * rng.uniform(0.05, 0.8)), 0)
-        np.rot90(view, side)[:edge] = net.BLANK
+        np.rot90(view, side)[:edge] = BLANK
         faces[depths[1] < edge, 3] = (_UPRIGHT + _OVERTURNED) / 2  # So they count neither way.
     return view, faces
 
@@ -178,13 +177,13 @@ def _label(cells: Array, faces: Array, complete: bool) -> None:
     odds[(apart < 0.7 * sizes).any(axis=0)] = 0
     roll = np.abs(faces[:, 3])
     plausible = (roll < _OVERTURNED) & (faces[:, 2] < 2 * net.LARGEST)
-    odds[(apart < 0.25 * sizes + 0.75 * net.STRIDE)[plausible].any(axis=0)] = np.nan
+    odds[(apart < 0.25 * sizes + 0.75 * STRIDE)[plausible].any(axis=0)] = np.nan
     wanted = (
         (roll < _UPRIGHT) & (faces[:, 2] > 0.8 * net.SMALLEST) & (faces[:, 2] < 1.15 * net.LARGEST)
     )
     for face in np.flatnonzero(wanted):
         x, y, size, degrees, *anchors, yaw = faces[face]
-        rows, columns = np.nonzero(apart[face] <= max(0.17 * size, 0.62 * net.STRIDE))
+        rows, columns = np.nonzero(apart[face] <= max(0.17 * size, 0.62 * STRIDE))
         lean = np.clip(yaw / VIEW_YAW, -1, 1)
         answer = np.zeros(net.CHANNELS)
         answer[[net.ODDS, net.LOG_SIZE, net.ROLL]] = 1, math.log(size), math.radians(degrees)
@@ -192,5 +191,5 @@ def _label(cells: Array, faces: Array, complete: bool) -> None:
         answer[net.VIEWS] = np.maximum(-lean, 0), 1 - abs(lean), np.maximum(lean, 0)
         cells[:, rows, columns] = answer[:, None]
         cells[net.CENTRE, rows, columns] = (
-            np.array([x - _CENTRES[columns], y - _CENTRES[rows]]) / net.STRIDE
+            np.array([x - _CENTRES[columns], y - _CENTRES[rows]]) / STRIDE
         )

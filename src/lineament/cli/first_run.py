@@ -1,0 +1,55 @@
+"""The very first run: saying why it is slow, and having a second core share the compiling."""
+
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+from numba.core import event
+
+from lineament.cli.shared import complain
+from lineament.features.frames import Frame
+from lineament.model import load
+from lineament.parallel import core_count
+from lineament.schemes.heads import pose_of
+from lineament.search import State
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if self.told:
+            return
+        self.told = True
+        complain("compiling for this machine, which takes some seconds and is done only once")
+        if core_count() > 1:
+            quiet = subprocess.DEVNULL
+            # -P keeps the working folder, which holds the user's files, off the import path.
+            command = [sys.executable, "-P", "-m", __name__]
+            self.helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+@cache
+def announce_compiling() -> None:
+    event.register("numba:compile", _Announcer())
+
+
+def _compile_the_later_kernels() -> None:
+    """They go into the cache on disk while the command compiles the detector and the frames."""
+    model = load()
+    stage = model.cascade.stages[0]
+    points = stage.framing.template + 20
+    frame = Frame(np.zeros((40, 40), np.float32), points, 0 * points, np.eye(2, 3))
+    response = stage.expert.respond(frame, None)
+    pose_of(points, model.scheme)
+    model.cascade.calibration.judge(
+        (0.0,), stage.conclude(frame, response, State(points)).covariance
+    )
+
+
+if __name__ == "__main__":
+    _compile_the_later_kernels()
