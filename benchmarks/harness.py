@@ -5,13 +5,18 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+import time
+from collections import deque
+from contextlib import ExitStack, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 from environments import python_for
 
+COMMAND = [sys.executable, "-m", "lineament"]
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
@@ -56,6 +61,58 @@ def _start(name, options, log):
     command = [python_for(name), Path(__file__).with_name("worker.py"), name, json.dumps(options)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
     return subprocess.Popen(command, text=True, env=os.environ | _ONE_THREAD, **pipes)
+
+
+class Process(NamedTuple):
+    seconds: float
+    megabytes: int
+    output: str
+
+
+# A child's peak memory counts from its parent's at the fork, so a small parent stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)
+"""
+
+
+def process(command, stdin=""):
+    """A whole process's time, peak memory and last line of output."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
+        measured = [sys.executable, "-I", "-c", _MEASURE, *map(str, command)]
+        if subprocess.run(measured, input=stdin, stdout=out, stderr=log, text=True).returncode:
+            log.seek(0)
+            sys.exit(f"{command} failed:\n{log.read()[-3000:]}")
+        out.seek(0)
+        *output, figures = deque(out, 2)
+    return Process(float(figures.split()[0]), int(figures.split()[1]), "".join(output))
+
+
+@contextmanager
+def annotator(*arguments):
+    """A function that makes requests of a running `lineament annotate`, once it is idle."""
+    with subprocess.Popen(
+        [*COMMAND, "annotate", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as server:
+        url = urlsplit(server.stdout.readline().strip())
+        connection = HTTPConnection(url.netloc)
+
+        def ask(method, path, body=None):
+            connection.request(method, f"/api/{path}?{url.query}", json.dumps(body or {}).encode())
+            answer = json.load(connection.getresponse())
+            return sys.exit(answer["error"]) if "error" in answer else answer
+
+        try:
+            while ask("GET", "project")["training"]:
+                time.sleep(0.1)
+            yield ask
+        finally:
+            server.terminate()
 
 
 def table(title, header, rows):

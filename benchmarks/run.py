@@ -8,8 +8,11 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "recipes"))
 
 import against_stasm
+import features
 import finding
 import fitting
+import library
+import objects
 import posing
 import slides
 import thesis_claims
@@ -24,6 +27,9 @@ SECTIONS = {
     "thesis": thesis_claims.report,
     "slides": slides.report,
     "tracking": tracking.report,
+    "objects": objects.report,
+    "library": library.report,
+    "features": features.report,
     "training": training_time.report,
 }
 

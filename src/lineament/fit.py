@@ -13,6 +13,7 @@ from lineament.arrays import Array, Box
 from lineament.errors import LineamentError
 from lineament.formats.images import ImageSource, read_image
 from lineament.geometry import bounding_box, similarity
+from lineament.masks import mask_of
 from lineament.schemes import PointKey, Scheme, get_scheme
 from lineament.schemes.conversion import conversion, convert
 from lineament.schemes.heads import Pose, pose_of, without_pose
@@ -43,6 +44,7 @@ class Fit:
         covariance: (n, 2, 2) in px². It is zero for a pinned point.
         confidence: The chance, from 0 to 1, that the object is there and the fit is good.
         track_id: From a `Tracker`: the same for one object in every frame.
+        image_size: The width and height of the image that it is in.
     """
 
     points: Array
@@ -50,6 +52,7 @@ class Fit:
     confidence: float
     scheme: Scheme
     track_id: int | None = None
+    image_size: tuple[int, int] | None = None
 
     def __getitem__(self, key: PointKey) -> Array:
         """A point, (2,), by name or number; or a group, (k, 2), by name."""
@@ -103,6 +106,16 @@ class Fit:
         covariance = np.tensordot(shares, np.nan_to_num(self.covariance), 1)
         covariance[np.isnan(points[:, 0])] = np.nan
         return replace(self, points=points, covariance=covariance, scheme=target)
+
+    def mask(self, group: str) -> Array:
+        """(height, width) float32, from 0 to 1: a smooth, anti-aliased mask of a group.
+
+        Besides the scheme's groups there are "lips", which leaves out the teeth, and "face", or
+        for other objects "all".
+        """
+        if self.image_size is None:
+            raise LineamentError("a mask needs the fit's image_size")
+        return mask_of(self.points, self.scheme, group, self.image_size)
 
     def crop_transform(self, size: int = 256, margin: float = 0.25) -> Array:
         """The 2×3 similarity from the image's pixels to those of `crop`."""

@@ -153,6 +153,7 @@ class Model:
                 fit,
                 points=fit.points * seen.step + seen.origin,
                 covariance=fit.covariance * seen.step**2,
+                image_size=seen.full_size,
             )
             for fit in fits
         ]
@@ -268,7 +269,8 @@ class Model:
     def _finish(self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
         if effort != 1:
             outcome = refine(self.views.pair(outcome.side), pixels, outcome, pins, effort)
-        return Fit(outcome.points, outcome.covariance, outcome.confidence, self.scheme)
+        size = pixels.shape[1], pixels.shape[0]
+        return Fit(outcome.points, outcome.covariance, outcome.confidence, self.scheme, None, size)
 
     @cached_property
     def views(self) -> Views:

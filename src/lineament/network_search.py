@@ -10,12 +10,10 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.experts.network import NO_MEMORY, NetworkExpert, forward
-from lineament.features.frames import Region, cut_frame, halvings_for, leave_frame
+from lineament.features.frames import Region, cut_frame, halve, halvings_for, leave_frame
 from lineament.jit import kernel
 from lineament.search import EVIDENCE_PER_STAGE, Stage, State
 from lineament.shape.gaussian import ResidualPrior
-
-_LEVELS = 3  # Of the pyramid, handed over at once.
 
 
 class NetworkSearch:
@@ -24,6 +22,7 @@ class NetworkSearch:
         starts = (np.cumsum([0, *map(len, arrays)])[:-1] for arrays in (weights, affines))
         margins = [stage.framing.margin for stage in stages]
         self._templates = np.array([stage.framing.template for stage in stages])
+        self._finest = max(stages, key=lambda stage: stage.framing.size).framing.template.copy()
         self._layers = (
             np.array(gains),
             np.column_stack([margins, units, widths, *starts]),
@@ -42,34 +41,32 @@ class NetworkSearch:
         return cls(stages, experts) if idle and len(experts) == len(stages) else None
 
     def run(self, image: Array, points: Array) -> State:
-        region, templates, memory, done = Region(image, points), self._templates, NO_MEMORY, 0
-        evidence = np.empty((len(templates), EVIDENCE_PER_STAGE))
-        while True:
-            top = halvings_for(templates[done], points)
-            levels = tuple(region.level(max(top - finer, 0)) for finer in range(_LEVELS))
-            done, points, covariance, memory = _run_stages(
-                levels,
-                top,
-                region.x,
-                region.y,
-                done,
-                points,
-                memory,
-                evidence,
-                templates,
-                *self._layers,
-            )
-            if done == len(templates):
-                return State(points, None, covariance, memory, tuple(evidence.ravel().tolist()))
+        region, evidence = (
+            Region(image, points),
+            np.empty((len(self._templates), EVIDENCE_PER_STAGE)),
+        )
+        # The kernel makes the coarser levels. This one leaves room for the object to shrink.
+        base = max(halvings_for(self._finest, points) - 1, 0)
+        points, covariance = _run_stages(
+            region.level(base),
+            base,
+            region.x,
+            region.y,
+            points,
+            NO_MEMORY,
+            evidence,
+            self._templates,
+            *self._layers,
+        )
+        return State(points, None, covariance, None, tuple(evidence.ravel().tolist()))
 
 
 @kernel
 def _run_stages(
-    levels: tuple[Array, ...],
-    top: int,
+    source: Array,
+    base: int,
     x: int,
     y: int,
-    first: int,
     points: Array,
     memory: Array,
     evidence: Array,
@@ -78,14 +75,14 @@ def _run_stages(
     table: Array,
     weights: Array,
     affine: Array,
-) -> tuple[int, Array, Array, Array]:
-    """From stage `first`, for as long as `levels`, the coarsest first, have what a stage needs."""
-    covariance = np.empty((0, 2, 2))
-    for k in range(first, len(templates)):
-        halvings = halvings_for(templates[k], points) if k > first else top
-        if not 0 <= top - halvings < len(levels):
-            return k, points, covariance, memory
-        level, row = levels[top - halvings], table[k]
+) -> tuple[Array, Array]:
+    covariance, level, halvings = np.empty((0, 2, 2)), source, base
+    for k in range(len(templates)):
+        wanted, row = halvings_for(templates[k], points), table[k]
+        if wanted < halvings:
+            level, halvings = source, base
+        while halvings < wanted:
+            level, halvings = halve(level), halvings + 1
         pixels, before, deviation, to_image = cut_frame(
             level, halvings, x, y, points, templates[k], row[0]
         )
@@ -102,4 +99,4 @@ def _run_stages(
         )
         points, covariance, signs = leave_frame(to_image, found, spreads, before, found, deviation)
         evidence[k, 2], evidence[k, 3], evidence[k, 4] = signs
-    return len(templates), points, covariance, memory
+    return points, covariance

@@ -39,16 +39,14 @@ def announce_compiling() -> None:
 
 
 def _compile_the_later_kernels() -> None:
-    """They go into the cache on disk while the command compiles the detector and the frames."""
+    """They go into the cache on disk while the command compiles the detector."""
     model = load()
     stage = model.cascade.stages[0]
     points = stage.framing.template + 20
     frame = Frame(np.zeros((40, 40), np.float32), points, 0 * points, np.eye(2, 3))
-    response = stage.expert.respond(frame, None)
+    state = stage.conclude(frame, stage.expert.respond(frame, None), State(points))
     pose_of(points, model.scheme)
-    model.cascade.calibration.judge(
-        (0.0,), stage.conclude(frame, response, State(points)).covariance
-    )
+    model.cascade.calibration.judge(state.evidence, state.covariance)
 
 
 if __name__ == "__main__":

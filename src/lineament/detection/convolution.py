@@ -63,9 +63,10 @@ class Convolutions:
         def band(top: int) -> Array:
             above = min(top, _REACH)
             cells = _network(canvas[top - above : top + _BAND + _REACH], *self._writable)
-            return cells[1:-1, 1:-1][above // STRIDE :][: _BAND // STRIDE]
+            return cells[1:-1][above // STRIDE :][: _BAND // STRIDE]
 
-        return np.concatenate(list(in_order(band, range(0, len(canvas), _BAND))))
+        # A slice, like the above, so that what reads it is compiled only once.
+        return np.concatenate(list(in_order(band, range(0, len(canvas), _BAND))))[:, 1:-1]
 
     @cached_property
     def _writable(self) -> tuple[Array, Array]:

@@ -18,9 +18,9 @@ from lineament.arrays import Array
 from lineament.detection.convolution import BLANK, COARSEST_STRIDE, STRIDE, UNIT, Convolutions
 from lineament.detection.detections import Detection
 from lineament.errors import ImageError, ModelError
-from lineament.features.frames import reduce, to_grey
+from lineament.features.frames import kernel_ready, reduced_size, resize, to_grey
 from lineament.formats.files import write_atomically
-from lineament.jit import quick_kernel
+from lineament.jit import kernel, quick_kernel
 
 SMALLEST, LARGEST = 12, 64  # The faces that the network sees, in its own pixels.
 # What each cell gives. Centres are in strides from the cell; anchors in face sizes from the centre.
@@ -29,7 +29,6 @@ CHANNELS = 14
 _SCANNED = 11  # Training reaches a little below SMALLEST, and a pixel less saves a sixth.
 _LEVEL_STEP, _GAP = 3, 4
 _MOST_SCANNED = 50_000_000
-_LEAST_ODDS = 0.0  # Candidates above this are landmarked, and the fit then has its say.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +53,9 @@ class NetworkDetector:
                 f"faces of {smallest:.0f} px in so large an image are over the limit of "
                 f"{_MOST_SCANNED:,} pixels to scan: raise min_face"
             )
-        canvas, tiles = _mosaic(to_grey(image), scale)
-        cells = self.network.cells(canvas)
-        places = np.nonzero(cells[..., ODDS] > _LEAST_ODDS * UNIT)
-        if not len(places[0]):
-            return []
-        faces = _decode(
-            cells[places] / UNIT, *(np.ascontiguousarray(axis) for axis in places), tiles
-        )
+        rows, columns, tiles = _layout(image.shape[:2], scale)
+        cells = self.network.cells(_mosaic(kernel_ready(to_grey(image)), rows, columns, tiles))
+        faces = _decode(cells, tiles).tolist()
         return [_detection(face) for face in faces if face[LOG_SIZE] >= math.log(0.7 * smallest)]
 
 
@@ -73,32 +67,24 @@ def bundled_detector() -> NetworkDetector:
     return NetworkDetector.load(storage.BUNDLED / "detector.lineament")
 
 
-def _detection(face: Array) -> Detection:
-    odds, x, y, log_size, roll = face[:5].tolist()
-    half, views = math.exp(log_size) / 2, np.exp(face[VIEWS] - face[VIEWS].max())
-    box = (x - half, y - half, x + half, y + half)
+def _detection(face: list[float]) -> Detection:
+    odds, x, y, log_size, roll = face[:5]
+    half, views = math.exp(log_size) / 2, [math.exp(score) for score in face[VIEWS]]
+    box, anchors = (x - half, y - half, x + half, y + half), np.array(face[ANCHORS]).reshape(3, 2)
     return Detection(
-        box, odds, math.degrees(roll), face[ANCHORS].reshape(3, 2), views / views.sum()
+        box, odds, math.degrees(roll), anchors, np.array([v / sum(views) for v in views])
     )
 
 
-def _mosaic(grey: Array, scale: float) -> tuple[Array, Array]:
-    """The canvas, and for each tile its x, y, width, height and image pixels a tile pixel."""
-    levels = [reduce(grey, scale)]
-    while min(levels[-1].shape) > 0.6 * LARGEST:
-        levels.append(reduce(levels[-1], 1 / _LEVEL_STEP))
-    shape, corners, tiles = _layout(grey.shape, tuple(level.shape for level in levels))
-    canvas = np.full(shape, BLANK, np.uint8)
-    for (x, y), level in zip(corners, levels, strict=True):
-        canvas[y : y + level.shape[0], x : x + level.shape[1]] = level
-    return canvas, tiles
-
-
 @lru_cache(64)
-def _layout(
-    image: tuple[int, ...], shapes: tuple[tuple[int, ...], ...]
-) -> tuple[list[int], list[list[int]], Array]:
-    """The smaller tiles go in a row below the first or beside it, whichever needs less canvas."""
+def _layout(image: tuple[int, ...], scale: float) -> tuple[int, int, Array]:
+    """The canvas's rows and columns; and each tile's x, y, width, height, and their steps.
+
+    The smaller tiles go in a row below the first or beside it, whichever needs less canvas.
+    """
+    shapes = [reduced_size(image, scale)]
+    while min(shapes[-1]) > 0.6 * LARGEST:
+        shapes.append(reduced_size(shapes[-1], 1 / _LEVEL_STEP))
     sizes, layouts = np.array(shapes)[:, ::-1], []
     for along in range(2):
         corners = np.zeros_like(sizes)
@@ -107,15 +93,48 @@ def _layout(
         canvas = -(-(corners + sizes).max(axis=0) // COARSEST_STRIDE) * COARSEST_STRIDE
         layouts.append((canvas, corners))
     canvas, corners = min(layouts, key=lambda layout: int(layout[0].prod()))
-    return canvas[::-1].tolist(), corners.tolist(), np.c_[corners, sizes, image[::-1] / sizes]
+    tiles = np.column_stack([corners, sizes, image[::-1] / sizes])
+    return int(canvas[1]), int(canvas[0]), tiles
+
+
+@kernel
+def _mosaic(grey: Array, rows: int, columns: int, tiles: Array) -> Array:
+    canvas = np.empty((rows, columns), np.uint8)
+    for y in range(rows):
+        for x in range(columns):
+            canvas[y, x] = BLANK
+    for tile in tiles:
+        left, top, width, height = (
+            np.int64(tile[0]),
+            np.int64(tile[1]),
+            np.int64(tile[2]),
+            np.int64(tile[3]),
+        )
+        grey = resize(grey, height, width)
+        for y in range(height):
+            source, target = grey[y], canvas[top + y, left:]
+            for x in range(width):
+                target[x] = source[x]
+    return canvas
 
 
 @quick_kernel
-def _decode(seen: Array, rows: Array, columns: Array, tiles: Array) -> Array:
-    """Faces in image pixels, best first, from cells' outputs. Cells on one face are averaged."""
-    for k in range(len(seen)):
-        face, tile = seen[k], -1
-        x, y = (columns[k] + 0.5 + face[1]) * STRIDE, (rows[k] + 0.5 + face[2]) * STRIDE
+def _decode(cells: Array, tiles: Array) -> Array:
+    """Faces in image pixels, best first. Cells that see one face are averaged.
+
+    Anything with even odds is kept. It is landmarked, and the fit then has its say.
+    """
+    count, columns = 0, cells.shape[1]
+    places = np.empty(len(cells) * columns, np.int64)
+    for place in range(len(places)):
+        places[count] = place
+        count += cells[place // columns, place % columns, ODDS] > 0
+    seen = np.empty((count, CHANNELS))
+    for k in range(count):
+        face, tile, row, column = seen[k], -1, places[k] // columns, places[k] % columns
+        for channel in range(CHANNELS):
+            face[channel] = cells[row, column, channel] / UNIT
+        x, y = (column + 0.5 + face[1]) * STRIDE, (row + 0.5 + face[2]) * STRIDE
         for t in range(len(tiles)):
             u, v = x - tiles[t, 0] + _GAP / 2, y - tiles[t, 1] + _GAP / 2
             if 0 < u < tiles[t, 2] + _GAP and 0 < v < tiles[t, 3] + _GAP:

@@ -25,23 +25,56 @@ def to_grey(image: Array) -> Array:
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 
 
-def halve(grey: Array) -> Array:
-    """Average 2×2 blocks. A side of one pixel stays one pixel."""
+def kernel_ready(grey: Array) -> Array:
+    """Contiguous, writable and at least 2×2, so that kernels need only one form."""
     if min(grey.shape) < 2:
-        return np.ascontiguousarray(grey[::2, ::2])
-    return cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        return np.pad(grey, [(0, side < 2) for side in grey.shape], "edge")
+    return grey if grey.flags.carray else grey.copy()
+
+
+@fast_kernel
+def halve(grey: Array) -> Array:
+    """Average 2×2 blocks. An odd row or column is dropped, but no side falls under 2."""
+    rows, columns = grey.shape[0] // 2, grey.shape[1] // 2
+    half = np.empty((max(rows, 2), max(columns, 2)), np.uint8)
+    for y in range(len(half)):
+        top = 2 * min(y, rows - 1)
+        upper, lower, out = grey[top], grey[top + 1], half[y]
+        for x in range(columns):
+            left, right = np.uint64(2 * x), np.uint64(2 * x + 1)
+            out[x] = (
+                upper[left] + upper[right] + lower[left] + lower[right] + np.uint8(2)
+            ) >> np.uint8(2)
+        if columns == 1:
+            out[1] = out[0]
+    return half
+
+
+def reduced_size(shape: tuple[int, ...], scale: float) -> tuple[int, int]:
+    return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
 
 
 def reduce(grey: Array, scale: float) -> Array:
-    """The image at `scale`, without aliasing: halved as far as need be, then resized."""
-    size = [max(round(side * scale), 1) for side in grey.shape[::-1]]
-    across, down = grey.shape[1] / size[0], grey.shape[0] / size[1]
+    """The image at `scale`, without aliasing."""
+    rows, columns = reduced_size(grey.shape, scale)
+    return resize(kernel_ready(grey), rows, columns)[:rows, :columns]
+
+
+@fast_kernel
+def resize(grey: Array, rows: int, columns: int) -> Array:
+    """Halved as far as need be, and then sampled. A side of 1 is padded to 2."""
+    to_source = np.empty((2, 3))
+    across, down = grey.shape[1] / columns, grey.shape[0] / rows
     while min(across, down) > _LARGEST_RESIZE:
         grey, across, down = halve(grey), across / 2, down / 2
-    # Not `resize`, which would stretch away the pixel that halving an odd side gains or loses.
-    to_source = np.array([[across, 0, across / 2 - 0.5], [0, down, down / 2 - 0.5]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(grey, to_source, size, None, flags, cv2.BORDER_REPLICATE)
+    to_source[0, 0], to_source[0, 1], to_source[0, 2] = across, 0, across / 2 - 0.5
+    to_source[1, 0], to_source[1, 1], to_source[1, 2] = 0, down, down / 2 - 0.5
+    levels = _warp(grey, to_source, max(columns, 2), max(rows, 2))
+    resized = np.empty(levels.shape, np.uint8)
+    for y in range(len(levels)):
+        for x in range(levels.shape[1]):
+            resized[y, x] = np.int32(levels[y, x] + np.float32(0.5))
+    return resized
 
 
 class Region:
@@ -52,19 +85,13 @@ class Region:
     def __init__(self, image: Array, around: Array) -> None:
         x0, y0, x1, y1 = _surroundings(around, image.shape[1], image.shape[0])
         self.x, self.y = x0, y0
-        self._levels = [to_grey(image[y0:y1, x0:x1])]
+        self._levels = [kernel_ready(to_grey(image[y0:y1, x0:x1]))]
 
     def level(self, halvings: int) -> Array:
-        """Contiguous, and at least 2×2."""
         levels = self._levels
         while len(levels) <= halvings:
             levels.append(halve(levels[-1]))
-        level = levels[halvings]
-        if min(level.shape) < 2:
-            return np.pad(level, (0, 1), "edge")
-        if not level.flags.carray:
-            level = levels[halvings] = level.copy()
-        return level
+        return levels[halvings]
 
 
 class Frame(NamedTuple):

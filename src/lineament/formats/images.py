@@ -32,6 +32,7 @@ class Reduced(NamedTuple):
     pixels: Array
     step: int = 1
     origin: tuple[float, float] = (0.0, 0.0)
+    full_size: tuple[int, int] | None = None
 
 
 def read_image(source: ImageSource, *, grey: bool = False) -> Array:
@@ -76,7 +77,7 @@ def read_reduced(source: ImageSource, longest: float) -> Reduced:
             _FLIPPED.get(orientation, (0, 0)), full, pixels.shape[::-1], strict=True
         )
     )
-    return Reduced(pixels, step, (x, y))
+    return Reduced(pixels, step, (x, y), full)
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:

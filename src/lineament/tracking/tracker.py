@@ -84,7 +84,7 @@ class Tracker:
         for track in self._tracks:
             if outcome := found.get(track):
                 track.advance(outcome, now)
-                fits.append(self._fit_of(track, seconds))
+                fits.append(self._fit_of(track, seconds, (pixels.shape[1], pixels.shape[0])))
             else:
                 track.missed += 1
         self._remember_looks(pixels, now, found)
@@ -162,14 +162,14 @@ class Tracker:
                 found[self._tracks[-1]] = outcome
                 self._numbers += 1
 
-    def _fit_of(self, track: Track, seconds: float) -> Fit:
+    def _fit_of(self, track: Track, seconds: float, size: tuple[int, int]) -> Fit:
         points, covariance, confidence = track.outcome[:3]
         if track.smoother is not None:
             points = track.smoother.update(points, covariance, seconds)
         else:
             track.smoother = Smoother(points, self._neighbours) if self._smoothing else None
             points = points.copy()
-        return Fit(points, covariance, confidence, self.model.scheme, track.number)
+        return Fit(points, covariance, confidence, self.model.scheme, track.number, size)
 
     def _remember_looks(self, pixels: Array, now: float, found: dict[Track, Outcome]) -> None:
         """Only in the clear, or a track would learn the look of what hides it."""

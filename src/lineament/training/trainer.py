@@ -10,6 +10,7 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.cascade import Cascade
+from lineament.detection.choice import DetectorChoice
 from lineament.detection.locator import Locator
 from lineament.errors import missing_extra
 from lineament.evaluation.evaluate import evaluate
@@ -57,6 +58,7 @@ def train(
     seed: int = 0,
     scenes: Sequence[Scene] = (),
     checkpoint: str | os.PathLike[str] | None = None,
+    detector: DetectorChoice | None = None,
     progress: Progress = silent,
 ) -> Model:
     """Train a model. Some samples are set aside to tune it and to calibrate its uncertainty.
@@ -69,6 +71,7 @@ def train(
         scenes: Images with boxes around all their objects, or with none. They teach `confidence`
             what else the model may be shown.
         checkpoint: A file in which network training keeps its progress, and from which it resumes.
+        detector: For the figures in "held_out", in place of the bundled one. See `Model.find`.
     """
     settings = preset(method) if isinstance(method, str) else method
     dataset = usable(dataset)
@@ -105,7 +108,9 @@ def train(
         * bool(unused),
         "settings": repr(settings),
         "seed": seed,
-        "held_out": fidelity(evaluate(replace(model, cascade=twin), tested, "size"), cascade.mean),
+        "held_out": fidelity(
+            evaluate(replace(model, cascade=twin), tested, "size", detector=detector), cascade.mean
+        ),
     }
     return replace(model, card=card)
 

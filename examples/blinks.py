@@ -1,0 +1,16 @@
+"""Print when each person in a video blinks: python examples/blinks.py VIDEO"""
+
+import sys
+
+import lineament
+
+tracker, usual, shut = lineament.Tracker(), {}, set()
+for frame in lineament.Video(sys.argv[1]):
+    for face in tracker.update(frame.pixels, frame.time):
+        person, opening = face.track_id, (face.opening.left_eye + face.opening.right_eye) / 2
+        if opening > 0.7 * usual.setdefault(person, opening):
+            usual[person] += (opening - usual[person]) / 20
+            shut.discard(person)
+        elif person not in shut:
+            shut.add(person)
+            print(f"{frame.time:.2f} s: person {person} blinks")
