@@ -7,6 +7,7 @@ import numpy as np
 from lineament.formats.files import write_atomically
 from lineament.geometry import bounding_box
 from lineament.schemes import BUILT_IN
+from lineament.schemes.faces import MUCT76
 from lineament.schemes.heads import head_of
 
 FOLDER = Path(__file__).parents[1] / "docs" / "schemes"
@@ -15,6 +16,9 @@ WIDTH, MARGIN = 600, 30
 
 def diagram(scheme):
     points = head_of(scheme)[:, :2].copy()
+    for index, name in enumerate(scheme.points):
+        if np.isnan(points[index, 0]) and name in MUCT76.points:
+            points[index] = head_of(MUCT76)[MUCT76.index(name), :2]
     for line in scheme.outline:  # A point that no head has goes between its neighbours.
         known = [step for step, point in enumerate(line) if not np.isnan(points[point, 0])]
         for axis in range(2):

@@ -30,7 +30,7 @@ from lineament.schemes import BUILT_IN, Scheme
 from lineament.schemes.heads import misfit
 
 _log = logging.getLogger("lineament")
-_LARGEST_MISFIT = 0.16  # Real faces reach about 0.1, and points in another order 0.3.
+_LARGEST_MISFIT = 0.19  # Real faces reach 0.1, and by IMM's own rules 0.17; another order 0.3.
 
 
 def read_dataset(

@@ -8,14 +8,15 @@ from lineament.arrays import Array
 from lineament.experts.ridge import DescriptorBasis, RidgeExpert
 from lineament.features.frames import Framing, Region
 from lineament.features.hat import BLOCK_HAT_LENGTH, BLOCK_HAT_MARGIN, describe_blocks
-from lineament.geometry import imputed
+from lineament.geometry import fit_similarity, imputed, invert, transform
 from lineament.parallel import in_parallel
 from lineament.progress import Progress
 from lineament.search import Stage
 from lineament.training.augmentation import Augmenter
 from lineament.training.settings import RidgeSettings
 
-_PENALTIES = 10.0 ** np.array([-3.4, -2.4, -1.4])  # For each row.
+_PENALTIES = 10.0 ** np.array([-2.8, -1.6, -0.9])  # For each row.
+_SHARED_FRAME = 90  # px
 _SWAPPED = 0.8
 _VIEWS = 10  # Of each object.
 _MOST_VIEW_PIXELS = 1 << 30
@@ -49,7 +50,7 @@ class _Problems:
             rng = np.random.default_rng((seed, view))
             image, points = augmenter.view(order[view % specimens], rng)
             points = imputed(points, augmenter.mean)
-            starts = [augmenter.start(points, rng, 0.8) for _ in range(-(-rows // views))]
+            starts = [augmenter.start(points, rng, 0.55) for _ in range(-(-rows // views))]
             return Region(image, points), points, np.array(starts)
 
         regions, truth, starts = zip(*in_parallel(draw, range(views)), strict=True)
@@ -61,13 +62,21 @@ class _Problems:
         deviations, to_image = np.empty_like(self.points), np.empty((views, starts, 2, 2))
 
         def observe(view: int) -> None:
-            for start, points in enumerate(self.points[view]):
-                frame = framing.cut(self.regions[view], points)
-                descriptors[view, start] = describe_blocks(frame.pixels, frame.points)
-                deviations[view, start], to_image[view, start] = (
-                    frame.deviation,
-                    frame.to_image[:, :2].T,
+            # In a large frame the starts have all but the same pose, and cutting it is the cost.
+            together = starts if framing.size > _SHARED_FRAME else 1
+            for first in range(0, starts, together):
+                some = np.s_[view, first : first + together]
+                frame = framing.cut(self.regions[view], self.points[view, first])
+                points = frame.from_image(self.points[some].reshape(-1, 2))
+                descriptors[some] = describe_blocks(frame.pixels, points).reshape(
+                    together, count, -1
                 )
+                to_image[some] = frame.to_image[:, :2].T
+                deviations[some] = [
+                    transform(invert(fit_similarity(framing.template, shape)), shape)
+                    - framing.template
+                    for shape in self.points[some]
+                ]
 
         in_parallel(observe, range(views))
         offsets = (self.truth[:, None] - self.points) @ np.linalg.inv(to_image)

@@ -351,7 +351,7 @@ function render() {
   renderPoints(kinds);
   const scale = page.labels.scale ?? page.project.scale;
   $("scale").textContent = scale ? `Scale: ${Number(scale.toPrecision(6))} a pixel` : "No scale";
-  $("saved").textContent = waiting ? "…" : page.unsaved ? "Not saved" : "Saved";
+  $("saved").textContent = !page.unsaved ? "Saved" : waiting ? "Saving…" : "Not saved";
   $("saved").className = !waiting && page.unsaved ? "error" : "";
   $("measure").hidden = page.ruler?.length !== 2;
   $("defined").hidden = !defining();
