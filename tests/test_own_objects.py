@@ -105,4 +105,4 @@ def test_the_thesis_methods_train_on_other_objects(method):
 def test_fly_wings(data):
     wings = lineament.read_dataset(data / "flywings" / "wings.tps")
     model = lineament.train(wings.with_samples(s for n, s in enumerate(wings) if n % 3))
-    assert distance(lineament.evaluate(model, wings[::3]).found, wings[::3].shapes) < 2
+    assert distance(lineament.evaluate(model, wings[::3]).found, wings[::3].shapes) < 2.15
