@@ -2,7 +2,9 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -138,3 +140,11 @@ def test_a_crop_is_upright_and_centred(face, portrait):
     assert abs(inside.pose.roll) < 1.5
     assert distance(inside.points, np.c_[face.points, np.ones(68)] @ face.crop_transform(128).T) < 1
     assert_allclose(np.reshape(inside.box, (2, 2)).mean(axis=0), 63.5, atol=2)
+
+
+def test_a_large_face_gets_a_closer_look_that_keeps_its_pins(portrait, face):
+    model, large = lineament.load(), cv2.resize(portrait, None, fx=3, fy=3)
+    plain, box = replace(model, detail=None), 3 * np.array(face.box)
+    assert_array_equal(model.fit(portrait, face.box).points, plain.fit(portrait, face.box).points)
+    assert 0.1 < distance(model.fit(large, box).points, plain.fit(large, box).points) < 1.5
+    assert model.fit(large, box, pins={48: (600, 420)})[48].tolist() == [600, 420]

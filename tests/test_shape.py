@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import lineament
 from lineament.geometry import align, similarity, transform
 from lineament.shape.covariance import force_positive_definite, pairwise_covariance
 from lineament.shape.estimate import Estimate
@@ -77,3 +78,11 @@ def test_pins_condition_the_joint_gaussian():
     assert_allclose(prior.apply(estimate, pins).points.ravel(), mean, atol=1e-5)
     assert_allclose(prior.apply(estimate, pins).covariance, left, atol=1e-4)
     assert prior.apply(estimate, None) is estimate
+
+
+def test_noise_shrinks_each_mode_to_its_most_probable_value():
+    model = lineament.load().shapes.first(6)
+    parameters = 0.3 * np.sqrt(model.variances)
+    shrunk = parameters * model.variances / (model.variances + 0.1**2)
+    conformed = model.conform(200 * model.generate(parameters), 3, noise=20)
+    assert_allclose(conformed, 200 * model.generate(shrunk), atol=0.02)

@@ -36,12 +36,14 @@ from lineament.multiview import Multiview, Views
 from lineament.parts import KINDS
 from lineament.refinement import refine
 from lineament.schemes import Scheme
+from lineament.search import Stage, search
 from lineament.shape.pca import ShapeModel
 from lineament.strategies import Strategy
 
 DEFAULT_MODEL = "face68"
 BUNDLED_MODELS = ("face68", "stasm77", "basm68")
-_DECODED_FACE = 40  # px: what the smallest face wanted keeps when an image is decoded small.
+_WORTH_DETAIL = 1.5
+_DECODED_FACE = 80  # px: what the smallest face wanted keeps when an image is decoded small.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +57,7 @@ class Model:
         card: The model's data, terms, recipe and figures.
         strategies: A Bayesian ASM's ways to search, by name, each tuned in training.
         locator: Finds an object that is not a face.
+        detail: A closer look at objects much larger than its frame. The tracker does without it.
     """
 
     scheme: Scheme
@@ -65,6 +68,7 @@ class Model:
     card: Mapping[str, Any] = field(default_factory=dict)
     strategies: Mapping[str, Strategy] = field(default_factory=dict)
     locator: Locator | None = None
+    detail: Stage | None = None
 
     def __post_init__(self) -> None:
         means = [
@@ -72,6 +76,7 @@ class Model:
             self.shapes.mean,
             *([self.multiview.turned.mean] if self.multiview else []),
             *([self.locator.shape] if self.locator else []),
+            *([self.detail.framing.template] if self.detail else []),
         ]
         require(
             {len(mean) for mean in means} == {len(self.scheme)}, "a model's scheme has other points"
@@ -129,7 +134,7 @@ class Model:
             effort, strategy: See `fit`.
         """
         model, checked = self.with_strategy(strategy), checked_min_face(min_face)
-        finest = max(stage.framing.size for stage in model.cascade.stages)
+        finest = model._finest
         # A large JPEG is decoded small, and again larger only if what is found there needs it.
         longest = max(_DECODED_FACE / checked, 0 if self.scheme.is_face else 2.5 * finest)
         while True:
@@ -145,7 +150,7 @@ class Model:
             if smallest >= finest:
                 break
             longest = max(seen.pixels.shape) * 1.1 * finest / max(smallest, 1)
-        fits = [model._finish(seen.pixels, outcome, None, effort) for outcome in found]
+        fits = [model._finish(seen.pixels, outcome, None, effort, seen.step) for outcome in found]
         if seen.step == 1:
             return fits
         return [
@@ -266,15 +271,29 @@ class Model:
             detections, fit, self.cascade.calibration.saw_scenes, None if any_rotation else most
         )[:most]
 
-    def _finish(self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
+    def _finish(
+        self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int, step: int = 1
+    ) -> Fit:
+        """`step` is by how much `pixels` were reduced."""
         if effort != 1:
             outcome = refine(self.views.pair(outcome.side), pixels, outcome, pins, effort)
+        if (
+            self.detail
+            and size_of(outcome.points) * step >= _WORTH_DETAIL * self.detail.framing.size
+        ):
+            outcome = outcome._replace(
+                points=search([self.detail], pixels, outcome.points, pins).points
+            )
         size = pixels.shape[1], pixels.shape[0]
         return Fit(outcome.points, outcome.covariance, outcome.confidence, self.scheme, None, size)
 
     @cached_property
     def views(self) -> Views:
         return Views(self.scheme, self.cascade, self.multiview)
+
+    @cached_property
+    def _finest(self) -> float:
+        return max(stage.framing.size for stage in (*self.cascade.stages, self.detail) if stage)
 
     @cached_property
     def _by_strategy(self) -> dict[str, "Model"]:

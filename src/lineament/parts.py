@@ -7,6 +7,7 @@ field needs a default.
 from lineament.calibration import Calibration
 from lineament.cascade import Cascade
 from lineament.detection.locator import Locator
+from lineament.experts.detail import DetailExpert
 from lineament.experts.mars import Mars
 from lineament.experts.matchers import ForestMatcher, LinearMatcher, MahalanobisMatcher, RbfMatcher
 from lineament.experts.matching import MatchingExpert, Scorer
@@ -31,6 +32,7 @@ KINDS: dict[str, type] = {
     "cascade": Cascade,
     "dense": Dense,
     "descriptor_basis": DescriptorBasis,
+    "detail_expert": DetailExpert,
     "fixed_spread": FixedSpread,
     "forest_matcher": ForestMatcher,
     "framing": Framing,

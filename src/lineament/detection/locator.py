@@ -29,6 +29,7 @@ _PAD = 4 * CELL
 _USUAL_RANGE = 1.7  # First it tries sizes this far beyond the shares of the image that it has seen.
 _TINIEST, _SMALLEST = 1 / 64, 1 / 12  # Of the image's side: ever, and for no particular reason.
 _ALWAYS_TRIED, _PATIENCE, _PROMISING = 4, 10, 0.45
+_UNPROPOSED = 0.5  # The score of a start that came from elsewhere.
 _SCORE_ODDS = 20.0  # The log odds that a template's whole range of scores is worth.
 
 
@@ -79,7 +80,7 @@ class Locator:
             low, high = side * shares * (1 / _USUAL_RANGE, _USUAL_RANGE)
             lowest = min(side * _SMALLEST, pixels[0] / SIZE_STEP)
             ranges = [(low, high), (lowest, low), (high, 1.3 * side)]
-        rated = [(first.odds - 1, first)]
+        rated = [(_rating(first, _UNPROPOSED), first)]
         for low, high in ranges:
             proposals = self._proposals(
                 grey, max(low, side * _TINIEST, 12), min(high, 2 * side), box
@@ -121,7 +122,7 @@ class Locator:
                 )
             failures = 0 if outcome.confidence >= SURE else failures + 1
             sure += [outcome] * (outcome.confidence >= SURE)
-            yield outcome.odds - _SCORE_ODDS * float(self.penalties[turn]), outcome
+            yield _rating(outcome, score, float(self.penalties[turn])), outcome
 
     def _proposals(
         self, grey: Array, low: float, high: float, box: Box | None
@@ -172,3 +173,8 @@ class Locator:
         x = (column * CELL + middle) * full[1] / small.shape[1] - 0.5
         y = (row * CELL + middle) * full[0] / small.shape[0] - 0.5
         return np.column_stack([scores.ravel()[best], x, y, np.full(kept, diameter), turn])
+
+
+def _rating(outcome: Outcome, score: float, penalty: float = 0.0) -> float:
+    """Among doubted fits the template decides: a model of one image doubts all others."""
+    return max(outcome.odds - _SCORE_ODDS * penalty, 0) + score

@@ -1,6 +1,5 @@
 """COCO's keypoint JSON. A keypoint is x, y and v, where v is 0 if it is missing and 1 if hidden."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -149,12 +148,3 @@ def _annotation(sample: Sample, annotation: dict[str, Any]) -> dict[str, Any]:
     if sample.confidence is not None:
         annotation["score"] = sample.confidence
     return annotation | ({"lineament": details} if (details := details_of(sample)) else {})
-
-
-def as_coco(text: str) -> dict[str, Any] | None:
-    """The document, unless the text is something else, such as JSON lines."""
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return document if isinstance(document, dict) and "images" in document else None

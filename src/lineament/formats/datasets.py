@@ -1,5 +1,6 @@
 """Reading a data set, whatever its format."""
 
+import json
 import logging
 import os
 import re
@@ -13,7 +14,7 @@ import numpy as np
 from lineament.errors import DatasetError
 from lineament.formats.annotations import FOLDER_NAME, Annotations
 from lineament.formats.asf import read_asf
-from lineament.formats.coco import as_coco, read_coco
+from lineament.formats.coco import read_coco
 from lineament.formats.csv_labels import read_csv
 from lineament.formats.files import read_text
 from lineament.formats.folders import ImageFolders, files_in
@@ -100,12 +101,15 @@ def _image_beside(path: Path, folders: ImageFolders) -> Path:
 
 
 def _read_json(path: Path, scheme: Scheme | None) -> Labels:
+    """COCO, or the JSON lines that `find` writes under such a name."""
     text = read_text(path)
-    if document := as_coco(text):
-        return read_coco(path, document, scheme)
-    if '"image"' not in text[:1000]:
-        raise DatasetError(f'{path} is not well-formed COCO, with "images" and "annotations"')
-    return read_json_lines(path, scheme)
+    if re.match(r'\s*\{\s*"image"\s*:', text):
+        return read_json_lines(path, scheme)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DatasetError(f"{path} is not well-formed JSON: {error}") from None
+    return read_coco(path, document, scheme)
 
 
 _READERS: dict[str, Callable[[Path, Scheme | None], Labels]] = {

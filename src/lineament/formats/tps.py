@@ -44,6 +44,8 @@ def read_tps(path: Path, scheme: Scheme | None = None) -> Labels:
 def _records(path: Path) -> Iterator[_Record]:
     record, outlining = None, False
     for number, line in read_lines(path):
+        # A spreadsheet pads short rows with its separator.
+        line = line if line.upper().startswith("COMMENT") else line.rstrip(",; \t")
         key, equals, value = (part.strip() for part in line.partition("="))
         key = key.upper() if equals else ""
         if key == "LM3":
@@ -53,7 +55,7 @@ def _records(path: Path) -> Iterator[_Record]:
         if key == "LM":
             yield from [record] if record else ()
             record, outlining = _Record(number, [(_count(value, path, number), [])]), False
-        elif record is None or line.startswith("#"):
+        elif record is None or not line or line.startswith("#"):
             continue
         elif key in ("IMAGE", "ID", "SCALE", "COMMENT", "CURVES") and key not in record.fields:
             record.fields[key], outlining = value, outlining and key != "CURVES"
@@ -68,9 +70,9 @@ def _records(path: Path) -> Iterator[_Record]:
 
 
 def _count(text: str, path: Path, line: int) -> int:
-    if not (match := re.fullmatch(r"([0-9]{1,9})[\s;,]*", text)):
+    if not re.fullmatch("[0-9]{1,9}", text):
         raise DatasetError(f"{path}, line {line}: expected a count, found {text[:60]!r}")
-    return int(match[1])
+    return int(text)
 
 
 def _usual_sizes(records: list[_Record]) -> list[int]:

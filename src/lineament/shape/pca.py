@@ -48,18 +48,33 @@ class ShapeModel:
         return shape
 
     def conform(
-        self, points: Array, limit: float, *, ellipsoid: bool = False, weights: Array | None = None
+        self,
+        points: Array,
+        limit: float,
+        *,
+        ellipsoid: bool = False,
+        noise: float = 0.0,
+        weights: Array | None = None,
     ) -> Array:
         """The model's shape nearest to `points` (Fig. 3.12), which may lack some (3.13.2).
 
         Args:
             limit: In standard deviations: on each mode (eq. 3.12), or with `ellipsoid` on their
                 root mean square (eq. 3.13).
+            noise: Of the points, in their own units. Each mode first shrinks to its most probable
+                value under that noise, as in the slides.
             weights: Of each point in the alignment.
         """
         weights = np.ones(len(points)) if weights is None else weights
         return _conform(
-            points, weights, self.mean, self.modes, self.variances, float(limit), ellipsoid
+            points,
+            weights,
+            self.mean,
+            self.modes,
+            self.variances,
+            float(limit),
+            ellipsoid,
+            float(noise),
         )
 
 
@@ -70,6 +85,7 @@ class ShapeLimits:
     model: ShapeModel
     limit: float
     ellipsoid: bool
+    noise: float = 0.0
 
     def __post_init__(self) -> None:
         require(self.limit >= 0, "a shape limit cannot be negative")
@@ -80,18 +96,23 @@ class ShapeLimits:
 
     def apply(self, estimate: Estimate, pins: Array | None) -> Estimate:
         points = estimate.points if pins is None else with_pins(estimate.points, pins)
-        conformed = self.model.conform(points, self.limit, ellipsoid=bool(self.ellipsoid))
+        conformed = self.model.conform(
+            points, self.limit, ellipsoid=bool(self.ellipsoid), noise=self.noise
+        )
         return Estimate(conformed, estimate.covariance)
 
 
 @fast_kernel
-def _limit(deviation: Array, modes: Array, variances: Array, limit: float, ellipsoid: bool) -> None:
+def _limit(
+    deviation: Array, modes: Array, variances: Array, limit: float, ellipsoid: bool, noise: float
+) -> None:
     """Replace a deviation from the mean shape by the nearest that the model allows."""
     parameters, distance = np.empty(len(modes)), 0.0
     for k in range(len(modes)):
         value, bound = 0.0, limit * math.sqrt(variances[k])
         for j in range(len(deviation)):
             value += modes[k, j] * deviation[j]
+        value *= variances[k] / (variances[k] + noise * noise)
         parameters[k] = value if ellipsoid else min(max(value, -bound), bound)
         distance += parameters[k] ** 2 / variances[k] / len(modes)
     shrink = limit / math.sqrt(distance) if distance > limit * limit else 1.0
@@ -112,6 +133,7 @@ def _conform(
     variances: Array,
     limit: float,
     ellipsoid: bool,
+    noise: float,
 ) -> Array:
     count = len(points)
     shape, deviation = mean.copy(), np.empty(2 * count)
@@ -126,7 +148,8 @@ def _conform(
                 known[i, 0] - mean[i, 0],
                 known[i, 1] - mean[i, 1],
             )
-        _limit(deviation, modes, variances, limit, ellipsoid)
+        scale = math.hypot(to_image[0, 0], to_image[1, 0])
+        _limit(deviation, modes, variances, limit, ellipsoid, noise / scale)
         change = 0.0
         for i in range(count):
             for axis in range(2):

@@ -54,7 +54,10 @@ def train_asm(
         expert = MatchingExpert(tuple(scorers[level]), settings.leash)
         framing = Framing(framings[level].template, expert.margin)
         limits = ShapeLimits(
-            shape_model.first(settings.modes[level]), settings.limit, settings.ellipsoid
+            shape_model.first(settings.modes[level]),
+            settings.limit,
+            settings.ellipsoid,
+            settings.noise,
         )
         stages += [Stage(framing, expert, (limits,), settings.rounds)] * settings.searches[level]
     return tuple(stages) * settings.stacks

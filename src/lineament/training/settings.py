@@ -27,7 +27,7 @@ class AsmSettings:
         impute: Fill in missing points and learn from them, as for three-quarter views (3.14).
         reach, step: The 2D search around a point, in pixels. A reach of 0 means profiles only.
         searches: How often the level is searched.
-        modes, limit, ellipsoid: See `ShapeModel.conform`.
+        modes, limit, ellipsoid, noise: See `ShapeModel.conform`.
         profile_groups: The points that use profiles at every level.
         eye_mouth: A face's eye-mouth distance at the finest level, in pixels.
         rounds, leash: See `Stage` and `MatchingExpert`.
@@ -56,6 +56,7 @@ class AsmSettings:
     degree: int = 1
     augmentation: Augmentation = _STUDIO
     views: int = 1500
+    noise: float = 0.0
 
     def __post_init__(self) -> None:
         if not len(self.reach) == len(self.searches) == len(self.modes) > 0:
@@ -153,8 +154,8 @@ class NetworkSettings:
 
 
 # HAT on the jaw and at the coarsest level too, where the thesis has profiles: on photos in the wild
-# it does much better.
-_FRONTAL = AsmSettings(reach=(2, 2, 4, 2), profile_groups=("forehead",))
+# it does much better. So does shrinking each mode, with a wider clamp.
+_FRONTAL = AsmSettings(reach=(2, 2, 4, 2), profile_groups=("forehead",), limit=3.0, noise=1.3)
 _TURNED = replace(
     _FRONTAL,
     impute=True,

@@ -27,6 +27,7 @@ from lineament.training.asm import search_size, train_asm
 from lineament.training.augmentation import Augmenter
 from lineament.training.basm import train_basm
 from lineament.training.calibration import calibrate
+from lineament.training.detail import train_detail
 from lineament.training.locator import train_locator
 from lineament.training.rehearsal import Rehearsal
 from lineament.training.ridge import frame_sizes, train_ridge
@@ -96,7 +97,11 @@ def train(
         trained = _train_cascade(own, aside, settings, job)
     cascade, twin, strategies, locator = trained
     placement = _placement(own, cascade.mean)
-    model = Model(dataset.scheme, cascade, placement, shapes, multiview, {}, strategies, locator)
+    networked = isinstance(settings, NetworkSettings)
+    detail = train_detail(cascade, own, aside, seed, progress) if networked else None
+    model = Model(
+        dataset.scheme, cascade, placement, shapes, multiview, {}, strategies, locator, detail
+    )
     tested = aside.with_samples(replace(sample, box=None) for sample in aside[:_MOST_REPORTED])
     unused = len(dataset) - len(own) - len(aside)
     card = {

@@ -17,7 +17,7 @@ _log = logging.getLogger("lineament")
 _UNFIT = frozenset({"bad_image", "cropped", "obscured", "ignore"})
 _FEWEST_SAMPLES, _FEWEST_POINTS, _MOST_POINTS = 3, 3, 1000
 _ODD, _PLAINLY_OFF = 7.0, 0.06  # Times a point's usual distance; and a share of the size.
-_MOST_NAMED = 20
+_FEWEST_TO_COMPARE, _MOST_NAMED = 5, 20
 
 
 def usable(dataset: Dataset) -> Dataset:
@@ -60,7 +60,7 @@ def require_every_point(dataset: Dataset) -> None:
 
 
 def warn_of_mislabels(dataset: Dataset) -> None:
-    suspects = list(likely_mislabels(dataset))
+    suspects = list(likely_mislabels(dataset)) if len(dataset) >= _FEWEST_TO_COMPARE else []
     for suspect in suspects[:_MOST_NAMED]:
         _log.warning("Check %s.", suspect)
     if len(suspects) > _MOST_NAMED:
