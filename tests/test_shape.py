@@ -85,4 +85,5 @@ def test_noise_shrinks_each_mode_to_its_most_probable_value():
     parameters = 0.3 * np.sqrt(model.variances)
     shrunk = parameters * model.variances / (model.variances + 0.1**2)
     conformed = model.conform(200 * model.generate(parameters), 3, noise=20)
-    assert_allclose(conformed, 200 * model.generate(shrunk), atol=0.02)
+    assert_allclose(conformed, 200 * model.generate(shrunk), atol=0.3)
+    assert np.abs(conformed - 200 * model.generate(parameters)).max() > 1

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -24,6 +25,10 @@ SHARED_MODULES = (
 _CHECKSUM = zlib.crc32(
     b"".join((Path(__file__).parent / f"{name}.py").read_bytes() for name in SHARED_MODULES)
 )
+
+
+# In a kernel, a plain integer: a constant would have each callee compiled once more, for its value.
+integer = cast(Callable[[object], int], np.int64)
 
 
 def _compile(function: Function, cache: bool = False, **options: bool) -> Function:

@@ -51,7 +51,7 @@ def _outline(points: Array, scheme: Scheme, name: str, members: tuple[int, ...])
         return np.zeros((0, 2))
     if not rings and not (scheme.is_face and name in _RINGS):
         hull = cv2.convexHull(points[order].astype(np.float32), returnPoints=False)
-        order = [order[place] for place in hull.ravel()]
+        order = [order[int(place)] for place in hull.ravel()]
     return _curve(
         points[order] @ (1, 1j), np.array([bool(_CORNER.search(scheme.points[i])) for i in order])
     )

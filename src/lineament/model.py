@@ -22,6 +22,7 @@ from lineament.checks import (
     require_extent,
 )
 from lineament.detection.choice import DetectorChoice, detect_in_any_rotation, get_detector
+from lineament.detection.decoding import searched
 from lineament.detection.detections import Detector
 from lineament.detection.locator import SURE, Locator
 from lineament.detection.network import NetworkDetector
@@ -30,7 +31,7 @@ from lineament.errors import LineamentError, ModelError
 from lineament.features.frames import to_grey
 from lineament.fit import Fit
 from lineament.formats.files import write_atomically
-from lineament.formats.images import ImageSource, Reduced, as_pixels, read_reduced
+from lineament.formats.images import ImageSource, Reduced, as_pixels
 from lineament.geometry import align, imputed, size_of
 from lineament.multiview import Multiview, Views
 from lineament.parts import KINDS
@@ -42,8 +43,7 @@ from lineament.strategies import Strategy
 
 DEFAULT_MODEL = "face68"
 BUNDLED_MODELS = ("face68", "stasm77", "basm68")
-_WORTH_DETAIL = 1.5
-_DECODED_FACE = 80  # px: what the smallest face wanted keeps when an image is decoded small.
+_WORTH_DETAIL = 1.5  # Times the size in `detail`'s frame.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,35 +133,17 @@ class Model:
                 to rows of x0, y0, x1, y1. A function's boxes are never taken for non-faces.
             effort, strategy: See `fit`.
         """
-        model, checked = self.with_strategy(strategy), checked_min_face(min_face)
-        finest = model._finest
-        # A large JPEG is decoded small, and again larger only if what is found there needs it.
-        longest = max(_DECODED_FACE / checked, 0 if self.scheme.is_face else 2.5 * finest)
-        while True:
-            seen = (
-                Reduced(as_pixels(image, grey=False))
-                if callable(detector)
-                else read_reduced(image, longest)
-            )
-            found = model.search(seen.pixels, min_face, max_faces, any_rotation, detector)
-            smallest = (
-                min((size_of(o.points) for o in found), default=finest) if seen.step > 1 else finest
-            )
-            if smallest >= finest:
-                break
-            longest = max(seen.pixels.shape) * 1.1 * finest / max(smallest, 1)
-        fits = [model._finish(seen.pixels, outcome, None, effort, seen.step) for outcome in found]
-        if seen.step == 1:
-            return fits
-        return [
-            replace(
-                fit,
-                points=fit.points * seen.step + seen.origin,
-                covariance=fit.covariance * seen.step**2,
-                image_size=seen.full_size,
-            )
-            for fit in fits
-        ]
+        model, share = self.with_strategy(strategy), checked_min_face(min_face)
+
+        def search_in(pixels: Array) -> list[Outcome]:
+            return model.search(pixels, min_face, max_faces, any_rotation, detector)
+
+        if callable(detector):  # It is promised the image itself, in colour.
+            seen = Reduced(as_pixels(image, grey=False))
+            found = search_in(seen.pixels)
+        else:
+            seen, found = searched(image, search_in, share, model._finest)
+        return [model._finish(seen, outcome, None, effort) for outcome in found]
 
     def search(
         self,
@@ -235,10 +217,9 @@ class Model:
                 pixels, lambda starts: align(starts.mean, pinned), pinned, pinned
             )
         else:
-            outcome = next(iter(self.search(pixels, max_faces=1)), None) or self._in_usual_place(
-                pixels
-            )
-        return self._finish(pixels, outcome, pinned, effort)
+            found = self.search(pixels, max_faces=1)
+            outcome = found[0] if found else self._in_usual_place(pixels)
+        return self._finish(Reduced(pixels), outcome, pinned, effort)
 
     def _in_usual_place(self, pixels: Array) -> Outcome:
         usual = self.placement * pixels.shape[1::-1] - 0.5
@@ -267,25 +248,20 @@ class Model:
         else:
             detections = detector.detect(pixels, smallest)
         fit = partial(self.views.on_detection, pixels)
-        return screened(
-            detections, fit, self.cascade.calibration.saw_scenes, None if any_rotation else most
-        )[:most]
+        saw_scenes = self.cascade.calibration.saw_scenes
+        return screened(detections, fit, saw_scenes, None if any_rotation else most)[:most]
 
-    def _finish(
-        self, pixels: Array, outcome: Outcome, pins: Array | None, effort: int, step: int = 1
-    ) -> Fit:
-        """`step` is by how much `pixels` were reduced."""
+    def _finish(self, seen: Reduced, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
+        pixels, step, origin, full_size = seen
         if effort != 1:
             outcome = refine(self.views.pair(outcome.side), pixels, outcome, pins, effort)
-        if (
-            self.detail
-            and size_of(outcome.points) * step >= _WORTH_DETAIL * self.detail.framing.size
-        ):
-            outcome = outcome._replace(
-                points=search([self.detail], pixels, outcome.points, pins).points
-            )
-        size = pixels.shape[1], pixels.shape[0]
-        return Fit(outcome.points, outcome.covariance, outcome.confidence, self.scheme, None, size)
+        points, covariance = outcome.points, outcome.covariance
+        if self.detail and size_of(points) * step >= _WORTH_DETAIL * self.detail.framing.size:
+            points = search([self.detail], pixels, points, pins).points
+        if step > 1:
+            points, covariance = points * step + origin, covariance * step**2
+        size = full_size or (pixels.shape[1], pixels.shape[0])
+        return Fit(points, covariance, outcome.confidence, self.scheme, None, size)
 
     @cached_property
     def views(self) -> Views:

@@ -19,11 +19,13 @@ from lineament.evaluation.evaluate import evaluate
 from lineament.formats.images import read_image
 from lineament.model import Model, load
 from lineament.records import Dataset
+from lineament.training.settings import RidgeSettings
 from lineament.training.trainer import train
 
 _RATING_SECONDS = 8.0  # Then newly accepted labels get their turn.
 _ENOUGH = 3  # Images from which a model can be trained.
 _TO_REPLACE_A_MODEL = 10
+_QUICK = RidgeSettings(inputs=1200)  # With many points, a little accuracy for a third of the wait.
 
 
 class Learner:
@@ -142,7 +144,7 @@ def _retrained(dataset: Dataset, given: Model | None) -> Model | None:
         # Copies give it something to set aside, so that it can help from the second image on.
         copies = [replace(s, image=read_image(s.image, grey=True)) for s in dataset]
         dataset = dataset.with_samples(copies * _ENOUGH)
-    model = train(dataset)
+    model = train(dataset, _QUICK)
     if given is None:
         return model
     theirs = evaluate(given, dataset, "size").summary["mean"]

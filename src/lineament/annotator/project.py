@@ -12,17 +12,14 @@ import numpy as np
 
 from lineament.annotator.assistant import refit
 from lineament.annotator.learner import Learner
-from lineament.arrays import Array
+from lineament.annotator.sources import is_inside, is_reviewed, read_source, unlabelled
 from lineament.detection.screening import same_object
-from lineament.errors import DatasetError, ImageError, LineamentError
-from lineament.evaluation.evaluate import in_scheme_of
+from lineament.errors import ImageError, LineamentError
 from lineament.fit import Fit
 from lineament.formats.annotations import Annotations, Entry, Key
-from lineament.formats.datasets import read_dataset, read_shapes_beside_images, shape_files
 from lineament.formats.exports import write_dataset
-from lineament.formats.folders import images_in, natural_order
 from lineament.formats.images import as_pixels
-from lineament.formats.labels import NO_POINTS, checked_scale
+from lineament.formats.labels import checked_scale
 from lineament.formats.names import ENDINGS, FILE_A_SHAPE, format_of
 from lineament.geometry import imputed
 from lineament.model import Model
@@ -30,6 +27,7 @@ from lineament.records import Dataset, Sample
 from lineament.schemes import Scheme
 
 _log = logging.getLogger("lineament")
+_TELLING = 5  # Labelled images, under which the error on those held out means little.
 
 
 class StaleError(LineamentError):
@@ -47,15 +45,8 @@ class Project:
         model: Model | None = None,
         scale: float | None = None,
     ) -> None:
-        self.store, self._source, self._lock = (
-            Annotations(folder, source),
-            source,
-            threading.RLock(),
-        )
-        wanted = self._agreed(self.store.scheme(), scheme, model.scheme if model else None)
-        self._base = self._read(wanted)
-        if model is not None and len(self._base.scheme):
-            self._base = in_scheme_of(model, self._base)
+        self.store, self._source = Annotations(folder, source), source
+        self._base, self._lock = read_source(self.store, source, scheme, model), threading.RLock()
         self.scheme = self._base.scheme if len(self._base.scheme) else None
         self._samples = dict(self.store.keyed(self._base))
         self._accepted, self._drafts = (
@@ -63,60 +54,24 @@ class Project:
         )
         for key in sorted({*self._accepted, *self._drafts} - self._samples.keys()):
             if first := self._samples.get((key[0], 0)):
-                self._samples[key] = self._blank(first.image)
+                self._samples[key] = unlabelled(Path(first.name), self._base.scheme)
         self.keys = list(self._samples)
         if scale is not None:
             self.set_scale(scale)
         self.learner = Learner(self.store.home / "model.lineament", self._work, model)
-        self._pixels = lru_cache(3)(lambda path: as_pixels(path))
+        self._pixels = lru_cache(3)(as_pixels)
         self._proposals = lru_cache(8)(lambda model, path: model.find(self._pixels(path)))
-
-    def _agreed(self, *schemes: Scheme | None) -> Scheme | None:
-        given = [scheme for scheme in schemes if scheme]
-        for other in given[1:]:
-            if other.points != given[0].points:
-                raise LineamentError(
-                    f"scheme {other.name} has other points than {given[0].name}, "
-                    f"which the labels in {self.store.home} are to have"
-                )
-        return given[0] if given else None
-
-    def _read(self, scheme: Scheme | None) -> Dataset:
-        folder = self.store.folder
-        if self._source is not None:
-            dataset = read_dataset(self._source, scheme)
-            for sample in dataset.where(lambda sample: not self._inside(sample.image)):
-                raise DatasetError(
-                    f"{sample.name} is outside {folder}: give the folder that holds the images, "
-                    f"with --labels {self._source}"
-                )
-            return dataset
-        if not (images := list(filter(self._inside, images_in(folder, recursive=True)))):
-            raise DatasetError(f"there are no images in the folder {folder}")
-        labelled = read_shapes_beside_images(shape_files(folder))
-        scheme = scheme or (read_dataset(folder).scheme if labelled else Scheme.numbered(0))
-        known = {sample.image for sample in labelled}
-        blank = np.full((len(scheme), 2), np.nan)
-        samples = [*labelled, *(Sample(image, blank) for image in images if image not in known)]
-        samples = [sample for sample in samples if self._inside(sample.image)]
-        samples.sort(key=lambda sample: natural_order(Path(sample.name)))
-        return Dataset(samples, scheme, folder.resolve().name)
-
-    def _inside(self, image: object) -> bool:
-        return Path(str(image)).resolve().is_relative_to(self.store.folder.resolve())
-
-    def _blank(self, image: Path | Array) -> Sample:
-        return Sample(image, np.full((len(self.scheme or ()), 2), np.nan))
 
     def image(self, index: int) -> Path:
         """Checked at each use, since a file can become a link."""
-        if not self._inside(path := Path(self._samples[self.keys[index]].name)):
+        if not is_inside(sample := self._samples[self.keys[index]], self.store.folder):
             raise ImageError(f"{self.keys[index][0]} is outside the folder")
-        return path
+        return Path(sample.name)
 
     def overview(self) -> dict[str, Any]:
         learner, scheme = self.learner, self.scheme
         card = learner.model.card if learner.model else {}
+        error = card.get("held_out", {}).get("error_px")
         with self._lock:
             items = [
                 {"name": key[0], "object": key[1], "status": self._status(key)} for key in self.keys
@@ -129,8 +84,8 @@ class Project:
             "scale": self.store.note("scale"),
             "formats": list(ENDINGS),
             "model": learner.model and card.get("labels", "given"),
-            "error_px": card.get("held_out", {}).get("error_px")
-            if self._accepted_count() >= 5
+            "error_px": error
+            if sum(item["status"] != "new" for item in items) >= _TELLING
             else None,
             "training": learner.busy,
             "problem": learner.problem,
@@ -152,7 +107,7 @@ class Project:
                 raise LineamentError("Place at least three points, and give each a name.")
             self.store.save_scheme(scheme := Scheme(self._base.name, names))
             self.scheme = scheme
-            blank = self._blank(NO_POINTS).points
+            blank = np.full((len(scheme), 2), np.nan)
             self._samples = {k: replace(s, points=blank) for k, s in self._samples.items()}
             self._base = replace(self._base, samples=(), scheme=scheme)
             self.save(self.keys.index(key), entry._replace(revision=0))
@@ -168,7 +123,7 @@ class Project:
             return max(saved, key=lambda entry: entry.revision)
         sample = self._samples[key]
         absent = frozenset(np.flatnonzero(np.isnan(sample.points[:, 0])).tolist())
-        if not _reviewed(sample):
+        if not is_reviewed(sample):
             return Entry(sample.points, frozenset(), frozenset(), sample.scale)
         placed = frozenset(range(len(sample.points))) - absent - sample.predicted
         return Entry(sample.points, placed, absent, sample.scale, accepted=True)
@@ -232,7 +187,7 @@ class Project:
         with self._lock:
             name = self.keys[index][0]
             key = next((name, number) for number in count() if (name, number) not in self._samples)
-            self._samples[key] = self._blank(self.image(index))
+            self._samples[key] = unlabelled(self.image(index), self._base.scheme)
             self.keys.append(key)
             return len(self.keys) - 1
 
@@ -268,7 +223,7 @@ class Project:
         sample = self._samples[key]
         if key in self._accepted:
             return self._accepted[key].applied(sample)
-        if _reviewed(sample) or not (proposals and self.learner.model):
+        if is_reviewed(sample) or not (proposals and self.learner.model):
             return sample
         try:
             shown = self.opened(index)
@@ -282,20 +237,12 @@ class Project:
         accepted, draft = self._accepted.get(key), self._drafts.get(key)
         if draft and not (accepted and accepted.revision > draft.revision):
             return "edited"
-        return "accepted" if accepted or _reviewed(self._samples[key]) else "new"
-
-    def _accepted_count(self) -> int:
-        return sum(key in self._accepted or _reviewed(self._samples[key]) for key in self.keys)
+        return "accepted" if accepted or is_reviewed(self._samples[key]) else "new"
 
     def _work(self) -> tuple[Dataset, list[Path]]:
         with self._lock:
-            done = [k in self._accepted or _reviewed(self._samples[k]) for k in self.keys]
+            done = [k in self._accepted or is_reviewed(self._samples[k]) for k in self.keys]
             samples = [self._exported(index, False) for index in range(len(self.keys))]
         accepted = self._base.with_samples(s for s, ok in zip(samples, done, strict=True) if ok)
         waiting = {Path(s.name): None for s, ok in zip(samples, done, strict=True) if not ok}
         return accepted.labelled, list(waiting)
-
-
-def _reviewed(sample: Sample) -> bool:
-    """A model's own output carries its confidence, which accepting it takes away."""
-    return sample.confidence is None and sample.labelled

@@ -1,5 +1,6 @@
 """The very first run: saying why it is slow, and having a second core share the compiling."""
 
+import os
 import subprocess
 import sys
 from functools import cache
@@ -25,9 +26,18 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         complain("compiling for this machine, which takes some seconds and is done only once")
         if core_count() > 1:
             quiet = subprocess.DEVNULL
-            # -P keeps the working folder, which holds the user's files, off the import path.
-            command = [sys.executable, "-P", "-m", __name__]
-            self.helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+            # It must import this very copy, and nothing from the working folder.
+            command, path = (
+                [sys.executable, "-P", "-m", __name__],
+                os.pathsep.join(filter(None, sys.path)),
+            )
+            self.helper = subprocess.Popen(
+                command,
+                stdin=quiet,
+                stdout=quiet,
+                stderr=quiet,
+                env=os.environ | {"PYTHONPATH": path},
+            )
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -10,7 +10,7 @@ import numpy as np
 
 from lineament import simd
 from lineament.arrays import Array, freeze, require
-from lineament.jit import inner, kernel
+from lineament.jit import inner, integer, kernel
 from lineament.parallel import in_order
 from lineament.simd import LANES
 
@@ -141,7 +141,7 @@ def _network(canvas: Array, weights: Array, biases: Array) -> Array:
                 blocks[np.uint64(x + 1), np.uint64(y % BLOCK * BLOCK + along)] = (
                     level - BLANK
                 ) * _PIXEL
-    at = bias_at = np.int64(0)
+    at = bias_at = integer(0)
     for number in range(len(_LAYERS)):
         outputs, side, stride = _LAYERS[number, 1], _LAYERS[number, 2], _LAYERS[number, 3]
         if number == _FORK:

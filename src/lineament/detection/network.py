@@ -20,7 +20,7 @@ from lineament.detection.detections import Detection
 from lineament.errors import ImageError, ModelError
 from lineament.features.frames import kernel_ready, reduced_size, resize, to_grey
 from lineament.formats.files import write_atomically
-from lineament.jit import kernel, quick_kernel
+from lineament.jit import integer, kernel, quick_kernel
 
 SMALLEST, LARGEST = 12, 64  # The faces that the network sees, in its own pixels.
 # What each cell gives. Centres are in strides from the cell; anchors in face sizes from the centre.
@@ -105,10 +105,10 @@ def _mosaic(grey: Array, rows: int, columns: int, tiles: Array) -> Array:
             canvas[y, x] = BLANK
     for tile in tiles:
         left, top, width, height = (
-            np.int64(tile[0]),
-            np.int64(tile[1]),
-            np.int64(tile[2]),
-            np.int64(tile[3]),
+            integer(tile[0]),
+            integer(tile[1]),
+            integer(tile[2]),
+            integer(tile[3]),
         )
         grey = resize(grey, height, width)
         for y in range(height):

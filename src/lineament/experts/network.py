@@ -18,7 +18,7 @@ from lineament.arrays import Array, freeze, require
 from lineament.experts.expert import Prediction
 from lineament.features.frames import Frame
 from lineament.features.hat import BLOCK_HAT_LENGTH, BLOCK_HAT_MARGIN, describe_blocks
-from lineament.jit import fast_kernel, inner
+from lineament.jit import fast_kernel, inner, integer
 from lineament.shape.estimate import Estimate
 from lineament.simd import LANES
 
@@ -180,8 +180,7 @@ def forward(
             joined[count * units + width + 2 * i + axis] = deviation[i, axis] * shape_gain
 
     flat = descriptors.ravel()
-    # As variables, or each constant would have `_dense` compiled once more.
-    at, one, lanes = (np.int64(0), np.int64(0)), np.int64(1), np.int64(LANES)
+    at, one, lanes = (integer(0), integer(0)), integer(1), integer(LANES)
     at = _dense(weights, affine, at, (count, units, descriptors.shape[1]), flat, joined, 0.0)
     at = _dense(weights, affine, at, (one, width, len(joined)), joined, first, 0.0)
     at = _dense(weights, affine, at, (one, width, width), first, summary, 0.0)

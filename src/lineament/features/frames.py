@@ -125,7 +125,7 @@ class Framing:
         require(1 <= size_of(self.template) <= LARGEST_OBJECT, "a frame's size is out of range")
         require_count("a frame's margin", self.margin, 1, 256)
 
-    @property
+    @cached_property
     def size(self) -> float:
         return size_of(self.template)
 

@@ -23,6 +23,7 @@ SUFFIXES |= {".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".pnm"}
 _DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "F")  # Pillow's `convert` would clip these.
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 _FLIPPED = {2: (1, 0), 3: (1, 1), 4: (0, 1), 6: (1, 0), 7: (1, 1), 8: (0, 1)}  # Upright x and y.
+_READ_AT_ONCE = 64 << 20  # bytes
 _STEPS = (8, 4, 2, 1)  # By which a JPEG can be reduced as it is decoded.
 
 
@@ -60,7 +61,7 @@ def read_reduced(source: ImageSource, longest: float) -> Reduced:
     """In grey. A JPEG, which is faster so, is reduced while its longer side keeps `longest`."""
     if isinstance(source, np.ndarray | Image.Image):
         return Reduced(as_pixels(source))
-    with _opened(source) as image:
+    with _opened(source, at_once=True) as image:
         full = _upright_size(image)
         step = next(
             s for s in _STEPS if s == 1 or (max(full) / s >= longest and min(full) >= 8 * s)
@@ -115,7 +116,7 @@ def _has_exif(image: Image.Image) -> bool:
 
 
 @contextmanager
-def _opened(source: object) -> Iterator[Image.Image]:
+def _opened(source: object, *, at_once: bool = False) -> Iterator[Image.Image]:
     """Turns whatever goes wrong while the image is open into an error that names it."""
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image"
     try:
@@ -126,12 +127,7 @@ def _opened(source: object) -> Iterator[Image.Image]:
                 f"expected a path, bytes, PIL image or array, got {type(source).__name__}"
             )
         else:
-            with (
-                io.BytesIO(source)
-                if isinstance(source, bytes)
-                else Path(source).open("rb") as file,
-                _identified(file) as image,
-            ):
+            with _file_of(source, at_once) as file, _identified(file) as image:
                 require_pixels(*image.size)
                 yield image
     except UnidentifiedImageError:
@@ -141,12 +137,25 @@ def _opened(source: object) -> Iterator[Image.Image]:
         raise ImageError(f"cannot read {name}: {cause}") from None
 
 
+def _file_of(source: str | os.PathLike[str] | bytes, at_once: bool) -> IO[bytes]:
+    """Each call into the system hands the GIL over, so threads do better with one large read."""
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    file = io.FileIO(source)
+    if not at_once or not 0 < (size := os.fstat(file.fileno()).st_size) <= _READ_AT_ONCE:
+        return io.BufferedReader(file)
+    with file:
+        return io.BytesIO(file.read(size))
+
+
 def _identified(file: IO[bytes]) -> Image.Image:
     if not (start := file.read(12)):
         raise ValueError("it is empty")
     file.seek(0)
     if start.startswith(b"\xff\xd8\xff"):  # `Image.open` would refuse a 200-megapixel phone's.
-        return JpegImageFile(file)
+        jpeg = JpegImageFile(file)
+        jpeg.decodermaxblock = 1 << 20
+        return jpeg
     if start[4:] in _HEIC_BRANDS:
         with missing_extra("heic", "HEIC"):
             from pillow_heif import register_heif_opener

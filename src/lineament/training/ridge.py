@@ -18,7 +18,7 @@ from lineament.training.settings import RidgeSettings
 _PENALTIES = 10.0 ** np.array([-2.8, -1.6, -0.9])  # For each row.
 _SHARED_FRAME = 90  # px
 _SWAPPED = 0.8
-_VIEWS = 10  # Of each object.
+_VIEWS, _MOST_STARTS = 10, 150  # Of each object.
 _MOST_VIEW_PIXELS = 1 << 30
 
 
@@ -112,7 +112,8 @@ def train_ridge(
     """Stages learnt from all the objects, and their twins that never saw those in `tuning`."""
     count, rng = len(training.mean), np.random.default_rng(seed)
     axes = int(np.clip(settings.inputs // count, 4, 48))
-    rows = max(int(settings.starts_an_input * axes * count), 3000, len(training.specimens))
+    rows = min(int(settings.starts_an_input * axes * count), _MOST_STARTS * len(training.specimens))
+    rows = max(rows, 3000, len(training.specimens))
     rows = min(rows, (1 << 29) // (count * BLOCK_HAT_LENGTH))
     share = len(tuning.specimens) / len(training.specimens)
     own = _Problems.draw(training, rows, seed)
