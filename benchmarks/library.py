@@ -43,10 +43,11 @@ def photos(data, folder, count, size=(640, 480)):
 
 def _report_folders(small, large):
     rows = []
-    for label, folder, laps in (("640×480", small, 25), ("4000×3000", large, 12)):
+    for label, folder, laps in (("640×480", small, 20), ("4000×3000", large, 10)):
         count, folders = laps * len(list(folder.iterdir())), [folder] * laps
-        ours = process([*COMMAND, "find", *folders])
-        theirs = process([python_for("mediapipe"), PEER_SCRIPTS, "mediapipe_folder", *folders])
+        commands = [*COMMAND, "find"], [python_for("mediapipe"), PEER_SCRIPTS, "mediapipe_folder"]
+        turns = [[process([*command, *folders]) for command in commands] for _ in range(3)]
+        ours, theirs = (sorted(runs)[1] for runs in zip(*turns, strict=True))
         seconds = {1: [], 2: []}
         for jobs in (1, 2) * 5:
             began = time.perf_counter()
@@ -75,7 +76,7 @@ def _report_folders(small, large):
         "Two threads over one",
     ]
     table(
-        f"Whole processes on {os.cpu_count()} cores. The last column is of `find_all`:",
+        f"Whole processes on {os.cpu_count()} cores, the median of three; threads by `find_all`:",
         header,
         rows,
     )

@@ -52,6 +52,7 @@ def data():
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch, portrait_path):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # So that it is put back afterwards.
     monkeypatch.setattr("lineament.cli.first_run.announce_compiling", lambda: None)
     shutil.copy(portrait_path, "photo.jpg")
 

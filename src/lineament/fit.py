@@ -69,7 +69,7 @@ class Fit:
     @cached_property
     def box(self) -> Box:
         """x0, y0, x1, y1 around the points. A face's box runs from its brows to its chin."""
-        return bounding_box(self.points[self.scheme.boxed])
+        return bounding_box(self.points.take(self.scheme.boxed, axis=0))
 
     @cached_property
     def pose(self) -> Pose | None:

@@ -15,6 +15,7 @@ from lineament.cli.shared import (
     ModelName,
     Scale,
     StrategyName,
+    keep_blas_to_one_thread,
 )
 
 
@@ -59,6 +60,7 @@ def find(
 
     An image that cannot be read gets a record of its error, and the exit status is then 1.
     """
+    keep_blas_to_one_thread()
     from lineament.cli.find_job import FindJob
     from lineament.cli.first_run import announce_compiling
 

@@ -20,8 +20,8 @@ from lineament.schemes.heads import Pose
 
 
 def fit_record(fit: Fit, covariance: bool = False) -> dict[str, object]:
+    """All but its points."""
     record: dict[str, object] = {
-        "points": fit.points.round(2).tolist(),
         "confidence": round(fit.confidence, 4),
         "scheme": fit.scheme.name,
         "box": [round(edge, 2) for edge in fit.box],
@@ -51,8 +51,16 @@ class JsonRows:
         if result.error:
             return to_json({"image": result.image, "error": result.error}) + "\n"
         scale = {} if self.scale is None else {"scale": self.scale}
-        faces = [fit_record(fit, self.covariance) | scale for fit in result.faces]
-        return to_json({"image": result.image, "faces": faces}) + "\n"
+        faces = (
+            f'{{"points": {self._points(fit)}, {to_json(fit_record(fit, self.covariance) | scale)[1:]}'
+            for fit in result.faces
+        )
+        return f'{{"image": {json.dumps(result.image)}, "faces": [{", ".join(faces)}]}}\n'
+
+    def _points(self, fit: Fit) -> str:
+        """Several times faster than `json`, which looks for each number's shortest form."""
+        pairs = ", ".join(["[%.2f, %.2f]"] * len(fit.points)) % tuple(fit.points.ravel().tolist())
+        return to_json(fit.points.tolist()) if "n" in pairs else f"[{pairs}]"  # nan or inf
 
     def earlier(self, lines: Iterator[str]) -> Iterator[tuple[str, bool] | None]:
         """For each line, the image whose record it begins, and whether that is an error."""

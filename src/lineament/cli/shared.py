@@ -1,5 +1,6 @@
 """Options and checks that several commands have in common."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -45,3 +46,8 @@ Effort = Annotated[
 
 def complain(error: object) -> None:
     print(f"lineament: {error}", file=sys.stderr)
+
+
+def keep_blas_to_one_thread() -> None:
+    """Before NumPy is imported. Its idle threads would spin on the cores that ours need."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

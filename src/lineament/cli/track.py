@@ -22,6 +22,7 @@ from lineament.cli.shared import (
     ModelName,
     StrategyName,
     complain,
+    keep_blas_to_one_thread,
 )
 from lineament.errors import ImageError, LineamentError
 from lineament.formats.files import UniqueStems, protect
@@ -82,6 +83,7 @@ def track(
 
     The frames of a damaged video that can be read are kept, and the exit status is then 1.
     """
+    keep_blas_to_one_thread()
     from lineament.cli.first_run import announce_compiling
     from lineament.cli.track_rows import TrackRows
     from lineament.formats.video import Video

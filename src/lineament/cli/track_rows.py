@@ -57,7 +57,7 @@ class TrackRows:
         return [round(fit.confidence, 4), *measures, *self._points(fit).ravel().tolist()]
 
     def _record(self, fit: Fit) -> dict[str, object]:
-        record = {"id": fit.track_id} | fit_record(fit) | {"points": self._points(fit).tolist()}
+        record = {"id": fit.track_id, "points": self._points(fit).tolist()} | fit_record(fit)
         if fit.opening:
             record["opening"] = {k: round(share, 4) for k, share in fit.opening._asdict().items()}
         return record

@@ -34,19 +34,17 @@ def kernel_ready(grey: Array) -> Array:
 
 @fast_kernel
 def halve(grey: Array) -> Array:
-    """Average 2×2 blocks. An odd row or column is dropped, but no side falls under 2."""
-    rows, columns = grey.shape[0] // 2, grey.shape[1] // 2
-    half = np.empty((max(rows, 2), max(columns, 2)), np.uint8)
+    """Average 2×2 blocks. An odd row or column is repeated, and no side falls under 2."""
+    last, columns = len(grey) - 1, grey.shape[1] // 2
+    half = np.empty((max(last // 2 + 1, 2), max((grey.shape[1] + 1) // 2, 2)), np.uint8)
     for y in range(len(half)):
-        top = 2 * min(y, rows - 1)
-        upper, lower, out = grey[top], grey[top + 1], half[y]
+        upper, lower, out = grey[min(2 * y, last)], grey[min(2 * y + 1, last)], half[y]
         for x in range(columns):
             left, right = np.uint64(2 * x), np.uint64(2 * x + 1)
-            out[x] = (
-                upper[left] + upper[right] + lower[left] + lower[right] + np.uint8(2)
-            ) >> np.uint8(2)
-        if columns == 1:
-            out[1] = out[0]
+            total = upper[left] + upper[right] + lower[left] + lower[right]
+            out[x] = (total + np.uint8(2)) >> np.uint8(2)
+        if columns < len(out):
+            out[columns] = (upper[-1] + lower[-1] + np.uint8(1)) >> np.uint8(1)
     return half
 
 
@@ -84,6 +82,8 @@ class Region:
 
     def __init__(self, image: Array, around: Array) -> None:
         x0, y0, x1, y1 = _surroundings(around, image.shape[1], image.shape[0])
+        if image.ndim == 2 and 2 * (x1 - x0) > image.shape[1]:  # Whole rows need no copying.
+            x0, x1 = 0, image.shape[1]
         self.x, self.y = x0, y0
         self._levels = [kernel_ready(to_grey(image[y0:y1, x0:x1]))]
 

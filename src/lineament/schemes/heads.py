@@ -46,7 +46,7 @@ def head_of(scheme: Scheme) -> Array:
 def pose_of(points: Array, scheme: Scheme) -> Pose | None:
     """The turn of the mean head that best explains `points`, under a distant camera."""
     used, head, jaw = _steady(scheme)
-    points = points[used]
+    points = points.take(used, axis=0)
     if math.isnan(points.sum()):
         present = ~np.isnan(points[:, 0])
         points, head, jaw = points[present], head[present], jaw[present]
