@@ -253,3 +253,18 @@ def test_the_public_sets_are_read_whole(data):
     faces = lineament.read_dataset(data / "imm")
     assert (len(faces), faces.scheme.name) == (240, "imm58")
     assert lineament.read_dataset(data / "flywings" / "wings.tps").shapes.shape == (58, 12, 2)
+
+
+def test_version_one_of_the_annotators_files_opens(tmp_path):
+    Image.new("L", (9, 9)).save(tmp_path / "a.png")
+    (home := tmp_path / "lineament-labels" / "accepted").mkdir(parents=True)
+    (home.parent / "scheme.json").write_text(
+        '{"version": 1, "scheme": {"points": ["a", "b", "c"]}}'
+    )
+    (home / "0.json").write_text(
+        '{"version": 1, "image": "a.png", "object": 0, "points": [[1, 2], [3, 4], [5, 6]], '
+        '"placed": [0], "missing": [2], "scale": 0.5, "accepted": true, "revision": 3}'
+    )
+    (sample,) = lineament.read_dataset(tmp_path)
+    assert_array_equal(sample.points, [[1, 2], [3, 4], NA])
+    assert (sample.predicted, sample.scale) == ({1}, 0.5)

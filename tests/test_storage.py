@@ -90,3 +90,14 @@ def test_a_failed_save_leaves_nothing_behind(model, tmp_path):
     with pytest.raises(LineamentError, match="cannot write"):
         model.save(tmp_path / "taken")
     assert [path.name for path in tmp_path.iterdir()] == ["taken"]
+
+
+def test_a_file_without_the_fields_added_since_the_first_release_opens(saved, portrait, face):
+    def edit(manifest):
+        for part in manifest["parts"]:
+            for field in ("strategies", "locator", "detail", "noise"):
+                part["fields"].pop(field, None)
+
+    saved.with_name("old.lineament").write_bytes(rewritten(saved.read_bytes(), edit))
+    (fit,) = lineament.load(saved.with_name("old.lineament")).find(portrait)
+    assert np.abs(fit["nose_tip"] - face["nose_tip"]).max() < 4

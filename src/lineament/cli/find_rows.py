@@ -51,10 +51,8 @@ class JsonRows:
         if result.error:
             return to_json({"image": result.image, "error": result.error}) + "\n"
         scale = {} if self.scale is None else {"scale": self.scale}
-        faces = (
-            f'{{"points": {self._points(fit)}, {to_json(fit_record(fit, self.covariance) | scale)[1:]}'
-            for fit in result.faces
-        )
+        rests = ((fit, to_json(fit_record(fit, self.covariance) | scale)) for fit in result.faces)
+        faces = (f'{{"points": {self._points(fit)}, {rest[1:]}' for fit, rest in rests)
         return f'{{"image": {json.dumps(result.image)}, "faces": [{", ".join(faces)}]}}\n'
 
     def _points(self, fit: Fit) -> str:
