@@ -20,7 +20,7 @@ from lineament.parallel import in_order
 # A true face with many pixels is seldom in doubt, so more is asked of it.
 _SIZES, _LEAST_ODDS = (32, 64), (5.5, 7.0)
 _WORTH_TURNING = (4, 11)
-_CONVINCING_PRESENCE = 6.5
+_CONVINCING_PRESENCE, _MOST_FOR_A_POOR_FIT = 6.5, 1.0
 _SAME = 0.45  # The overlap of two boxes on one object.
 _WORTH_THREADS = 12  # detections
 MOST_FACES = 20_000
@@ -85,7 +85,11 @@ def examine(
     if detection.odds >= trust.sure:
         return outcome
     least = np.interp(box_size(detection.box), _SIZES, _LEAST_ODDS)
-    return outcome if detection.odds + outcome.presence > least else None
+    odds = detection.odds + outcome.presence
+    if saw_scenes and box_size(detection.box) > _SIZES[1]:
+        # On a large face that the detector doubts, a poor fit is more often overturned than hard.
+        odds -= min(outcome.presence - outcome.odds, _MOST_FOR_A_POOR_FIT)
+    return outcome if odds > least else None
 
 
 def same_object(points: Array, others: Array) -> bool:
