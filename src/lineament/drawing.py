@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from lineament.arrays import Array
-from lineament.calibration import CHI_SQUARE_90
+from lineament.calibration import CHI_SQUARE_90, SURE
 from lineament.fit import Fit
 from lineament.formats.images import ImageSource, read_image
 from lineament.geometry import box_size
@@ -27,7 +27,7 @@ def draw(image: ImageSource, fits: Fit | Iterable[Fit], *, ellipses: bool = Fals
         present, unit = ~np.isnan(fit.points[:, 0]), max(box_size(fit.box) / 150, 0.5)
         thickness = max(round(unit / 2), 1)
         lines = [fit.points[[i for i in line if present[i]]] for line in fit.scheme.outline]
-        _polylines(canvas, lines, _LINE if fit.confidence >= 0.5 else _DOUBTFUL, thickness)
+        _polylines(canvas, lines, _LINE if fit.confidence >= SURE else _DOUBTFUL, thickness)
         if ellipses:
             _polylines(
                 canvas, _ellipses(fit.points[present], fit.covariance[present]), _ELLIPSE, thickness

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from lineament import storage
 from lineament.arrays import Array, Box, freeze, require
+from lineament.calibration import SURE
 from lineament.cascade import Cascade, Outcome
 from lineament.checks import (
     Pins,
@@ -24,7 +25,7 @@ from lineament.checks import (
 from lineament.detection.choice import DetectorChoice, detect_in_any_rotation, get_detector
 from lineament.detection.decoding import searched
 from lineament.detection.detections import Detector
-from lineament.detection.locator import SURE, Locator
+from lineament.detection.locator import Locator
 from lineament.detection.network import NetworkDetector
 from lineament.detection.screening import screened
 from lineament.errors import LineamentError, ModelError

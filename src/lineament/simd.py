@@ -76,10 +76,13 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 @_intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    def emit(e: _Emitter) -> Any:
-        return e.builder.load(e.pointer(0, types.float32, _FLOATS), align=4)
+    whole = array.dtype == types.int32
+    element, vector = (types.int32, _INTS) if whole else (types.float32, _FLOATS)
 
-    return _typed(floats, (array, offset), emit)
+    def emit(e: _Emitter) -> Any:
+        return e.builder.load(e.pointer(0, element, vector), align=4)
+
+    return _typed(ints if whole else floats, (array, offset), emit)
 
 
 @_intrinsic
@@ -180,14 +183,6 @@ def byte_pair(_: Any, array: Any, offset: Any) -> Any:
 @_intrinsic
 def zero_ints(_: Any) -> Any:
     return _typed(ints, (), lambda e: _INTS(None))
-
-
-@_intrinsic
-def load_ints(_: Any, array: Any, offset: Any) -> Any:
-    def emit(e: _Emitter) -> Any:
-        return e.builder.load(e.pointer(0, types.int32, _INTS), align=4)
-
-    return _typed(ints, (array, offset), emit)
 
 
 @_intrinsic

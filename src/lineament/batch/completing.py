@@ -1,13 +1,12 @@
 """Filling in the unlabelled specimens of a partly labelled data set."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
+from lineament.batch.results import model_labelled
 from lineament.detection.screening import same_object
 from lineament.errors import DatasetError, ImageError
 from lineament.evaluation.evaluate import in_scheme_of
-from lineament.fit import Fit
 from lineament.model import Model
 from lineament.parallel import in_order
 from lineament.progress import Progress, silent
@@ -51,7 +50,9 @@ def _filled(
     """For the unlabelled samples of one image, what each becomes."""
     waiting = [sample for sample in samples if not sample.labelled]
     filled = {
-        sample: [_labelled(sample, model.fit(sample.image, sample.box, effort=options["effort"]))]
+        sample: [
+            model_labelled(sample, model.fit(sample.image, sample.box, effort=options["effort"]))
+        ]
         for sample in waiting
         if sample.box
     }
@@ -60,11 +61,6 @@ def _filled(
         fits = model.find(unboxed[0].image, **options)
         fits = [fit for fit in fits if not any(same_object(fit.points, t) for t in taken)]
         if len(samples) == 1 and samples[0].identifier is None:  # An image, and not a specimen.
-            return {samples[0]: [_labelled(samples[0], fit) for fit in fits] or samples}
-        filled |= {s: [_labelled(s, fit)] for s, fit in zip(unboxed, fits, strict=False)}
+            return {samples[0]: [model_labelled(samples[0], fit) for fit in fits] or samples}
+        filled |= {s: [model_labelled(s, fit)] for s, fit in zip(unboxed, fits, strict=False)}
     return filled
-
-
-def _labelled(sample: Sample, fit: Fit) -> Sample:
-    every, confidence = frozenset(range(len(fit.points))), round(fit.confidence, 4)
-    return replace(sample, points=fit.points.round(2), predicted=every, confidence=confidence)

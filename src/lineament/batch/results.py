@@ -1,11 +1,13 @@
 """One image's result, in which a bad image is an ordinary value."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lineament.errors import ImageError
 from lineament.fit import Fit
 from lineament.formats.images import ImageSource
 from lineament.model import Model
+from lineament.records import Sample
 
 
 class Result(NamedTuple):
@@ -21,3 +23,8 @@ def result_of(model: Model, options: dict[str, Any], image: ImageSource) -> Resu
         return Result(image, model.find(image, **options))
     except ImageError as error:
         return Result(image, [], str(error))
+
+
+def model_labelled(sample: Sample, fit: Fit) -> Sample:
+    every, confidence = frozenset(range(len(fit.points))), round(fit.confidence, 4)
+    return replace(sample, points=fit.points.round(2), predicted=every, confidence=confidence)

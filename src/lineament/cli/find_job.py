@@ -16,9 +16,10 @@ import lineament
 from lineament.batch.finding import found_and_finished
 from lineament.batch.inputs import expanded
 from lineament.batch.results import Result
+from lineament.calibration import SURE
 from lineament.cli.find_rows import CsvRows, JsonRows
 from lineament.cli.journal import Journal
-from lineament.cli.shared import complain
+from lineament.cli.shared import OVERLAY, complain
 from lineament.errors import ImageError, LineamentError, missing_extra
 from lineament.fit import Fit
 from lineament.formats.files import UniqueStems, protect
@@ -30,8 +31,6 @@ from lineament.model import Model
 from lineament.parallel import in_order
 from lineament.progress import Progress, bars, silent
 from lineament.records import Dataset, Sample
-
-_OVERLAY = ".landmarks"
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ class FindJob:
         overlays, total = {}, None
         if self.draw is not None:
             named = set(inputs)
-            names = [name for name in names if name in named or _OVERLAY not in Path(name).name]
+            names = [name for name in names if name in named or OVERLAY not in Path(name).name]
             overlays = self._overlay_paths(names)
         names = (name for name in names if not journal.is_done(name))
         if self.progress is bars and "-" not in inputs:
@@ -120,7 +119,7 @@ class FindJob:
 
     def _overlay_paths(self, images: list[str]) -> dict[object, Path]:
         stems, folder = UniqueStems(), self.draw or Path()
-        paths = [folder / f"{stems.next(name, _OVERLAY)}.jpg" for name in dict.fromkeys(images)]
+        paths = [folder / f"{stems.next(name, OVERLAY)}.jpg" for name in dict.fromkeys(images)]
         protect(map(Path, images), paths)
         return dict(zip(dict.fromkeys(images), paths, strict=True))
 
@@ -167,8 +166,8 @@ class FindJob:
                 with_scale(dataset, self.scale), Path("stdout"), self.format
             ).values()
             sys.stdout.buffer.writelines(piece.encode(errors="surrogateescape") for piece in pieces)
-        if doubtful := [s for s in dataset if s.confidence is not None and s.confidence < 0.5]:
-            complain(f"{len(doubtful)} fits have confidence under 0.5, first {doubtful[0].name}")
+        if doubtful := [s for s in dataset if s.confidence is not None and s.confidence < SURE]:
+            complain(f"{len(doubtful)} fits have confidence under {SURE}, first {doubtful[0].name}")
 
 
 def _listed(given: str) -> Iterator[str]:

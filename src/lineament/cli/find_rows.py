@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lineament.batch.results import Result
+from lineament.batch.results import Result, model_labelled
 from lineament.fit import Fit
 from lineament.formats.csv_labels import CsvLayout
 from lineament.formats.json_lines import to_json
@@ -95,18 +95,11 @@ class CsvRows:
         return os.path.normpath(self._way_back / str(image)) if self._way_back.parts else str(image)
 
     def text(self, result: Result) -> str:
-        name, every = self.name(result.image), frozenset(range(len(self.scheme)))
-        samples = [
-            Sample(
-                Path(),
-                fit.points.round(2),
-                scale=self.scale,
-                predicted=every,
-                confidence=round(fit.confidence, 4),
-                extras={"csv": {"object": number, **(_angles(fit.pose) if fit.pose else {})}},
-            )
-            for number, fit in enumerate(result.faces)
-        ]
+        name, samples = self.name(result.image), []
+        for number, fit in enumerate(result.faces):
+            cells = {"object": number, **(_angles(fit.pose) if fit.pose else {})}
+            blank = Sample(Path(), NO_POINTS, scale=self.scale, extras={"csv": cells})
+            samples.append(model_labelled(blank, fit))
         nothing = samples or [Sample(Path(), NO_POINTS, extras={"csv": {"error": result.error}})]
         return "".join(self._layout.rows(name, n, sample) for n, sample in enumerate(nothing))
 

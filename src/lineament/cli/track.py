@@ -15,6 +15,7 @@ import typer
 
 import lineament
 from lineament.cli.shared import (
+    OVERLAY,
     DetectorName,
     Jobs,
     MaxFaces,
@@ -97,9 +98,8 @@ def track(
         file_format is None and output is not None and output.suffix.lower() == ".csv"
     )
     sources = [source for given in videos for source in _sources(given)]
-    many = len(sources) > 1
-    outputs = _paths(sources, output, ".csv" if as_csv else ".jsonl", many)
-    overlays = _paths(sources, draw, ".landmarks.mp4", many)
+    outputs = _paths(sources, output, ".csv" if as_csv else ".jsonl")
+    overlays = _paths(sources, draw, f"{OVERLAY}.mp4")
     protect([Path(model), *_files_in(sources)], filter(None, [*outputs, *overlays]))
     if output is not None and outputs == overlays:
         raise LineamentError("--output and --draw name the same file")
@@ -184,7 +184,7 @@ def _sources(given: str) -> list[str | int]:
     if given.isdecimal() and not Path(given).exists():
         return [int(given)]
     videos = files_in(Path(given), SUFFIXES) if Path(given).is_dir() else []
-    return [str(path) for path in videos if ".landmarks" not in path.name] or [given]
+    return [str(path) for path in videos if OVERLAY not in path.name] or [given]
 
 
 def _files_in(sources: list[str | int]) -> list[Path]:
@@ -194,10 +194,8 @@ def _files_in(sources: list[str | int]) -> list[Path]:
     return [*paths, *(frame for path in paths if path.is_dir() for frame in images_in(path))]
 
 
-def _paths(
-    sources: list[str | int], given: Path | None, ending: str, many: bool
-) -> list[Path | None]:
-    if given is None or not (many or given.is_dir() or not given.suffix):
+def _paths(sources: list[str | int], given: Path | None, ending: str) -> list[Path | None]:
+    if given is None or not (len(sources) > 1 or given.is_dir() or not given.suffix):
         return [given] * len(sources)
     if given.suffix and not given.is_dir():
         raise LineamentError(f"{given} looks like a file, but several videos need a folder")

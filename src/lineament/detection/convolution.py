@@ -109,8 +109,8 @@ def _convolve(
             p, q, r, s = x, min(x + 1, last), min(x + 2, last), min(x + 3, last)
             step, weight = stride * inputs, at
             for out in range(0, outputs, _WIDE):
-                a = c = e = g = simd.load_ints(biases, bias_at + out)
-                b = d = f = h = simd.load_ints(biases, bias_at + out + LANES)
+                a = c = e = g = simd.load(biases, bias_at + out)
+                b = d = f = h = simd.load(biases, bias_at + out + LANES)
                 for below in range(side):
                     for i in range(top + below * line, top + below * line + run, 2):
                         other = weight + _WIDE

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lineament.arrays import Array, Box, freeze, require
+from lineament.calibration import SURE
 from lineament.cascade import Outcome
 from lineament.detection.screening import same_object
 from lineament.features.cells import CELL, describe_cells
@@ -23,7 +24,6 @@ from lineament.simd import LANES
 TURNS, WINDOW = 24, 12  # A window's side is in cells,
 SPAN = (WINDOW - 2) * CELL  # and the object's diameter in it in pixels.
 SIZE_STEP = 1.2
-SURE = 0.5
 MOST_OBJECTS = 1000
 _PAD = 4 * CELL
 _USUAL_RANGE = 1.7  # First it tries sizes this far beyond the shares of the image that it has seen.

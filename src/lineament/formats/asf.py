@@ -10,6 +10,7 @@ from lineament.formats.folders import ImageFolders
 from lineament.formats.images import image_size
 from lineament.records import Sample
 from lineament.schemes import Scheme
+from lineament.schemes.scheme import along, is_closed
 
 _OPEN_PATH = 4  # A bit of a path's type.
 
@@ -55,10 +56,8 @@ def _links(scheme: Scheme) -> list[tuple[list[str], list[str]]]:
     """From the outline. A point that is on no line is a path of its own."""
     rows: dict[int, tuple[int, int, int, int]] = {}
     for number, line in enumerate([*scheme.outline, *((point,) for point in range(len(scheme)))]):
-        closed = len(line) > 2 and line[0] == line[-1]
-        padded = (line[-2], *line) if closed else (line[0], *line, line[-1])
-        for before, point, after in zip(padded, padded[1:], padded[2:], strict=False):
-            rows.setdefault(point, (number, 0 if closed else _OPEN_PATH, before, after))
+        for before, point, after in along(line):
+            rows.setdefault(point, (number, 0 if is_closed(line) else _OPEN_PATH, before, after))
     paths = {
         number: str(place) for place, number in enumerate(sorted({r[0] for r in rows.values()}))
     }

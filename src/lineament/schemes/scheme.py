@@ -1,6 +1,6 @@
 """A scheme: what each point of a shape means."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -127,3 +127,13 @@ class Scheme:
     @cached_property
     def _indices(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.points)}
+
+
+def is_closed(line: tuple[int, ...]) -> bool:
+    return len(line) > 2 and line[0] == line[-1]
+
+
+def along(line: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
+    """Each point of an outline's line, between its neighbours. An end is its own neighbour."""
+    padded = (line[-2], *line) if is_closed(line) else (line[0], *line, line[-1])
+    return zip(padded, padded[1:], padded[2:], strict=False)

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from lineament.arrays import Array
+from lineament.calibration import SURE
 from lineament.cascade import Outcome
 from lineament.detection.choice import DetectorChoice
 from lineament.detection.screening import same_object
@@ -22,7 +23,7 @@ from lineament.tracking.track import Track
 _USUAL_STEP = 1 / 30  # seconds
 _LOOK_EVERY = 0.25  # seconds
 _EAGER_FRAMES, _SEEK_EVERY = 3, 0.1  # A lost object is sought in each frame, and then less often.
-_SURE, _PRESENT = 0.5, 2.0  # A track holds at this confidence, or at these log odds of presence.
+_PRESENT = 2.0  # A track holds if its fit is sure, or at these log odds of presence.
 
 
 class Tracker:
@@ -174,11 +175,11 @@ class Tracker:
     def _remember_looks(self, pixels: Array, now: float, found: dict[Track, Outcome]) -> None:
         """Only in the clear, or a track would learn the look of what hides it."""
         for track, outcome in found.items():
-            if now - track.looked >= _LOOK_EVERY and outcome.confidence >= _SURE:
+            if now - track.looked >= _LOOK_EVERY and outcome.confidence >= SURE:
                 others = [bounding_box(o.points) for t, o in found.items() if t is not track]
                 if not (others and box_overlaps(np.array([track.box]), np.array(others)).any()):
                     track.look, track.looked = self._looks.of(pixels, outcome.points), now
 
 
 def _holds(outcome: Outcome) -> bool:
-    return outcome.confidence >= _SURE or outcome.presence >= _PRESENT
+    return outcome.confidence >= SURE or outcome.presence >= _PRESENT

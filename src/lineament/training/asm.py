@@ -10,6 +10,7 @@ from lineament.experts.probes import GridProbe, WhiskerProbe
 from lineament.features.frames import Framing
 from lineament.progress import Progress
 from lineament.schemes import Scheme
+from lineament.schemes.scheme import along
 from lineament.search import Stage
 from lineament.shape.pca import ShapeLimits
 from lineament.training.augmentation import Augmenter
@@ -67,9 +68,7 @@ def whiskers(scheme: Scheme, mean: Array) -> Array:
     """(n, 2) previous and next points (5.4): along the outline, or else the nearest two."""
     neighbours = np.argsort(np.linalg.norm(mean[:, None] - mean, axis=2), axis=1)[:, 1:3]
     for line in reversed(scheme.outline):
-        closed = line[0] == line[-1]
-        padded = (line[-2], *line) if closed else (line[0], *line, line[-1])
-        for previous, point, following in zip(padded, padded[1:], padded[2:], strict=False):
+        for previous, point, following in along(line):
             neighbours[point] = previous, following
     return neighbours
 

@@ -48,7 +48,7 @@ from lineament.training.views import by_view, fit_yaw_models
 _SCENE_STEP = 8  # One scene in this many is set aside, so that calibration sees only new ones.
 _MODES_KEPT = 50
 _MOST_REPORTED, _MOST_ASIDE = 200, 1000
-# Closed-form methods gain nothing from more than this many objects, and memory grows with them.
+# Every object that is learnt from is held in memory.
 _MOST_SPECIMENS, _MOST_FOR_A_NETWORK = 4000, 20_000
 
 
