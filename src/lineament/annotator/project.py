@@ -13,7 +13,7 @@ import numpy as np
 from lineament.annotator.assistant import refit
 from lineament.annotator.learner import Learner
 from lineament.annotator.sources import is_inside, is_reviewed, read_source, unlabelled
-from lineament.detection.screening import same_object
+from lineament.detection.screening import Placed
 from lineament.errors import ImageError, LineamentError
 from lineament.fit import Fit
 from lineament.formats.annotations import Annotations, Entry, Key
@@ -155,12 +155,12 @@ class Project:
         if box := self._samples[self.keys[index]].box:
             return model.fit(pixels, box)
         fits: list[Fit] = self._proposals(model, path) or [model.fit(pixels)]
-        others = [
+        others = Placed(
             self.entry(at).points
             for at, key in enumerate(self.keys)
             if key[0] == name and at != index
-        ]
-        return next((f for f in fits if not any(same_object(f.points, o) for o in others)), fits[0])
+        )
+        return next((fit for fit in fits if not others.under(fit.points)), fits[0])
 
     def save(self, index: int, entry: Entry) -> int:
         """Returns the new revision."""

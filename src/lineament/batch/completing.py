@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from lineament.batch.results import model_labelled
-from lineament.detection.screening import same_object
+from lineament.detection.screening import Placed
 from lineament.errors import DatasetError, ImageError
 from lineament.evaluation.evaluate import in_scheme_of
 from lineament.model import Model
@@ -57,9 +57,9 @@ def _filled(
         if sample.box
     }
     if unboxed := [sample for sample in waiting if not sample.box]:
-        taken = [new.points for old in samples for new in filled.get(old, [old])]
+        taken = Placed(new.points for old in samples for new in filled.get(old, [old]))
         fits = model.find(unboxed[0].image, **options)
-        fits = [fit for fit in fits if not any(same_object(fit.points, t) for t in taken)]
+        fits = [fit for fit in fits if not taken.under(fit.points)]
         if len(samples) == 1 and samples[0].identifier is None:  # An image, and not a specimen.
             return {samples[0]: [model_labelled(samples[0], fit) for fit in fits] or samples}
         filled |= {s: [model_labelled(s, fit)] for s, fit in zip(unboxed, fits, strict=False)}

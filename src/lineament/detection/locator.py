@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lineament.arrays import Array, Box, freeze, require
 from lineament.calibration import SURE
 from lineament.cascade import Outcome
-from lineament.detection.screening import same_object
+from lineament.detection.screening import Placed
 from lineament.features.cells import CELL, describe_cells
 from lineament.features.frames import reduce
 from lineament.geometry import align, similarity, size_of, transform
@@ -90,18 +90,17 @@ class Locator:
             # Where one is at the small end of the range, its fellows may be just beyond.
             if sure and (low != ranges[0][0] or min(sure) > SIZE_STEP * low * size_of(self.shape)):
                 break
-        found: list[Outcome] = []
+        found, placed = list[Outcome](), Placed()
         for _, outcome in sorted(rated, key=lambda pair: -pair[0]):
-            apart = not any(same_object(outcome.points, other.points) for other in found)
-            if not found or (outcome.confidence >= SURE and apart):
+            if not found or (outcome.confidence >= SURE and not placed.under(outcome.points)):
                 found.append(outcome)
+                placed.add(outcome.points)
         return found
 
     def _fitted(
         self, proposals: Iterator[Proposal], fit: Callable[[Array], Outcome]
     ) -> Iterator[tuple[float, Outcome]]:
-        sure: list[Outcome] = []
-        failures = 0
+        sure, failures = Placed(), 0
         for number, (score, x, y, diameter, turn) in enumerate(proposals):
             start = transform(similarity(diameter, 360 * turn / TURNS, x, y), self.shape)
             if number >= _ALWAYS_TRIED:
@@ -111,7 +110,7 @@ class Locator:
                     or len(sure) >= MOST_OBJECTS
                 ):
                     return
-                if any(same_object(start, outcome.points) for outcome in sure):
+                if sure.under(start):
                     continue
             outcome = fit(start)
             if outcome.presence > -6:  # A search is more exact from a start in the right pose.
@@ -121,7 +120,8 @@ class Locator:
                     key=lambda o: o.odds + (o is not outcome),
                 )
             failures = 0 if outcome.confidence >= SURE else failures + 1
-            sure += [outcome] * (outcome.confidence >= SURE)
+            if not failures:
+                sure.add(outcome.points)
             yield _rating(outcome, score, float(self.penalties[turn])), outcome
 
     def _proposals(

@@ -4,7 +4,7 @@ The detector and the fit are two witnesses, so their log odds add. The limits he
 WIDER FACE tuning photos and on 300-W training faces set aside.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -48,18 +48,16 @@ def screened(
         raise ImageError(f"the image has over the limit of {MOST_FACES:,} faces: raise min_face")
     detections = sorted(detections, key=lambda detection: -box_size(detection.box))
     jobs = None if len(detections) >= _WORTH_THREADS and most is None else 1
-    found: list[Outcome] = []
-    boxes = np.zeros((0, 4))
+    found, placed = list[Outcome](), Placed()
     for outcome in filter(
         None, in_order(partial(examine, fit=fit, saw_scenes=saw_scenes), detections, jobs)
     ):
-        box = np.array([bounding_box(outcome.points)])
-        clashes = np.flatnonzero(box_overlaps(box, boxes) > _SAME).tolist() if found else []
-        if all(found[index].confidence < outcome.confidence for index in clashes):
-            for index in reversed(clashes):
+        rivals = placed.under(outcome.points)
+        if all(found[index].confidence < outcome.confidence for index in rivals):
+            for index in reversed(rivals):
                 del found[index]
             found.append(outcome)
-            boxes = np.concatenate([np.delete(boxes, clashes, 0) if clashes else boxes, box])
+            placed.add(outcome.points, rivals)
         if len(found) == most:
             break
     return sorted(found, key=lambda outcome: -size_of(outcome.points))
@@ -92,8 +90,22 @@ def examine(
     return outcome if odds > least else None
 
 
-def same_object(points: Array, others: Array) -> bool:
-    (x0, y0, x1, y1), (u0, v0, u1, v1) = box, other = bounding_box(points), bounding_box(others)
-    if x0 >= u1 or u0 >= x1 or y0 >= v1 or v0 >= y1:
-        return False
-    return bool(box_overlaps(np.array([box]), np.array([other])) > _SAME)
+class Placed:
+    """Where some objects are, so that a shape is held against all of them at once."""
+
+    def __init__(self, shapes: Iterable[Array] = ()) -> None:
+        self._boxes = np.array([bounding_box(shape) for shape in shapes]).reshape(-1, 4)
+
+    def __len__(self) -> int:
+        return len(self._boxes)
+
+    def under(self, points: Array) -> list[int]:
+        """The indices of those that `points` are on."""
+        if not self:
+            return []
+        overlaps = box_overlaps(np.array([bounding_box(points)]), self._boxes)
+        return list(map(int, np.flatnonzero(overlaps > _SAME)))
+
+    def add(self, points: Array, replaced: Sequence[int] = ()) -> None:
+        kept = np.delete(self._boxes, replaced, 0) if replaced else self._boxes
+        self._boxes = np.concatenate([kept, [bounding_box(points)]])

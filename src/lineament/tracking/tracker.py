@@ -2,7 +2,6 @@
 
 import math
 import os
-from itertools import combinations
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from lineament.arrays import Array
 from lineament.calibration import SURE
 from lineament.cascade import Outcome
 from lineament.detection.choice import DetectorChoice
-from lineament.detection.screening import same_object
+from lineament.detection.screening import Placed
 from lineament.errors import LineamentError
 from lineament.fit import Fit
 from lineament.formats.images import ImageSource, as_pixels
@@ -124,9 +123,12 @@ class Tracker:
                 else:
                     found.pop(track, None)
         # When objects cross, the hidden one's fit slides onto the one in front.
-        for pair in combinations(list(found), 2):
-            if all(t in found for t in pair) and same_object(*(found[t].points for t in pair)):
-                del found[max(pair, key=mismatch)]
+        tracks, placed = list(found), Placed()
+        for track, outcome in list(found.items()) if len(tracks) > 1 else ():
+            for rival in (tracks[index] for index in placed.under(outcome.points)):
+                if rival in found and track in found:
+                    del found[max(rival, track, key=mismatch)]
+            placed.add(outcome.points)
         return found
 
     def _must_detect(self, found: dict[Track, Outcome], now: float) -> bool:
@@ -138,13 +140,12 @@ class Tracker:
 
     def _detect(self, pixels: Array, now: float, found: dict[Track, Outcome]) -> None:
         """Add to `found` the lost objects that are back, and newcomers."""
-        self._detected = now
+        self._detected, known = now, Placed(outcome.points for outcome in found.values())
         screened = self.model.scheme.is_face and not callable(self._detector)
         new = [
             (outcome, self._looks.of(pixels, outcome.points))
             for outcome in self.model.search(pixels, self._min_face, detector=self._detector)
-            if (screened or _holds(outcome))
-            and not any(same_object(outcome.points, known.points) for known in found.values())
+            if (screened or _holds(outcome)) and not known.under(outcome.points)
         ]
         pairs = [
             (track.mismatch(outcome, look, now), index, track)
