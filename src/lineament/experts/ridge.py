@@ -1,6 +1,7 @@
 """Linear regression from every point's HAT to every point's offset."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,16 +28,18 @@ class DescriptorBasis:
 
         A row holds each point's coordinates on its axes, then the shape, then a constant.
         """
-        rows = len(descriptors)
-        reduced = ((descriptors - self.mean).swapaxes(0, 1) @ self.axes.swapaxes(1, 2)).swapaxes(
-            0, 1
-        )
-        parts = [
-            reduced.reshape(rows, -1),
-            0.1 * deviations.reshape(rows, -1),
-            np.full((rows, 1), 10),
-        ]
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        (rows, count, _), axes = descriptors.shape, self.axes.shape[1]
+        inputs = np.empty((rows, self.width), np.float32)
+        reduced = inputs[:, : count * axes].reshape(rows, count, axes)
+        np.matmul(descriptors.swapaxes(0, 1), self.axes.swapaxes(1, 2), out=reduced.swapaxes(0, 1))
+        reduced -= self._reduced_mean
+        inputs[:, count * axes : -1], inputs[:, -1] = 0.1 * deviations.reshape(rows, -1), 10
+        return inputs
+
+    @cached_property
+    def _reduced_mean(self) -> Array:
+        reduced: Array = (self.axes @ self.mean[..., None])[..., 0]
+        return reduced
 
     @property
     def width(self) -> int:

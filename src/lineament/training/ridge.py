@@ -1,7 +1,9 @@
 """Training cascaded ridge regression, in closed form."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import cv2
 import numpy as np
 
 from lineament.arrays import Array
@@ -56,9 +58,13 @@ class _Problems:
         regions, truth, starts = zip(*in_parallel(draw, range(views)), strict=True)
         return cls(list(regions), np.array(truth), np.array(starts))
 
+    @cached_property
+    def _descriptors(self) -> Array:
+        """Every stage reuses it, since fresh memory is slow to write."""
+        return np.empty((*self.points.shape[:3], BLOCK_HAT_LENGTH), np.float32)
+
     def observe(self, framing: Framing) -> "_Rows":
-        views, starts, count, _ = self.points.shape
-        descriptors = np.empty((views, starts, count, BLOCK_HAT_LENGTH), np.float32)
+        (views, starts, count, _), descriptors = self.points.shape, self._descriptors
         deviations, to_image = np.empty_like(self.points), np.empty((views, starts, 2, 2))
 
         def observe(view: int) -> None:
@@ -72,11 +78,11 @@ class _Problems:
                     together, count, -1
                 )
                 to_image[some] = frame.to_image[:, :2].T
-                deviations[some] = [
-                    transform(invert(fit_similarity(framing.template, shape)), shape)
-                    - framing.template
-                    for shape in self.points[some]
-                ]
+                deviations[view, first] = frame.deviation
+                for other in range(first + 1, first + together):
+                    shape, template = self.points[view, other], framing.template
+                    local = transform(invert(fit_similarity(template, shape)), shape)
+                    deviations[view, other] = local - template
 
         in_parallel(observe, range(views))
         offsets = (self.truth[:, None] - self.points) @ np.linalg.inv(to_image)
@@ -129,7 +135,7 @@ def train_ridge(
         )
         gram, moments = inputs.T @ inputs, inputs.T @ targets
 
-        choices = [w for p in _PENALTIES for w in _solutions(gram, moments, p * len(inputs), axes)]
+        choices = [w for p in _PENALTIES for w in _solutions(gram, moments, axes, p * len(inputs))]
         errors = [_mean_distance(new_inputs @ weights - new_targets) for weights in choices]
         best = int(np.argmin(errors))
         twins.append(Stage(framing, RidgeExpert(basis, choices[best])))
@@ -137,7 +143,7 @@ def train_ridge(
         moments += new_inputs.T @ new_targets
         penalty, kind = divmod(best, len(choices) // len(_PENALTIES))
         rows = len(inputs) + len(new_inputs)
-        weights = _solutions(gram, moments, _PENALTIES[penalty] * rows, axes)[kind]
+        weights = _solutions(gram, moments, axes, _PENALTIES[penalty] * rows)[kind]
         final.append(Stage(framing, RidgeExpert(basis, weights)))
 
         # A cascade is too good on its own objects, so most get the errors made on new ones.
@@ -160,17 +166,24 @@ def _mean_distance(errors: Array) -> float:
 
 def _principal_axes(descriptors: Array, count: int) -> DescriptorBasis:
     mean = descriptors.mean(axis=0)
-    centred = np.ascontiguousarray((descriptors - mean).swapaxes(0, 1))
-    _, vectors = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
-    return DescriptorBasis(mean, vectors.swapaxes(1, 2)[:, : -count - 1 : -1])
+
+    def axes(point: int) -> Array:
+        centred = descriptors[:, point] - mean[point]
+        return np.linalg.eigh(centred.T @ centred)[1].T[: -count - 1 : -1]
+
+    return DescriptorBasis(mean, np.array(in_parallel(axes, range(len(mean)))))
 
 
-def _solutions(gram: Array, moments: Array, penalty: float, axes: int) -> tuple[Array, ...]:
+def _solutions(gram: Array, moments: Array, axes: int, penalty: float) -> tuple[Array, ...]:
     """All points together, each point alone, and the mean of those two."""
-    count, unit = moments.shape[1] // 2, np.eye(len(gram), dtype=np.float32) * np.float32(penalty)
+    count, penalised = moments.shape[1] // 2, gram.copy()
+    penalised.flat[:: len(gram) + 1] += penalty
+    # NumPy would solve in double precision and by LU, which takes three times as long.
+    definite, together = cv2.solve(penalised, moments, flags=cv2.DECOMP_CHOLESKY)
+    if not definite:
+        together = np.linalg.solve(penalised, moments)
     own = np.arange(count * axes).reshape(count, axes, 1)
-    outputs = np.arange(2 * count).reshape(count, 1, 2)
-    together, alone = np.linalg.solve(gram + unit, moments), np.zeros_like(moments)
-    blocks = gram[own, own.swapaxes(1, 2)] + 0.1 * unit[:axes, :axes]
+    outputs, alone = np.arange(2 * count).reshape(count, 1, 2), np.zeros_like(moments)
+    blocks = gram[own, own.swapaxes(1, 2)] + 0.1 * penalty * np.eye(axes)
     alone[own, outputs] = np.linalg.solve(blocks, moments[own, outputs])
     return together, alone, (together + alone) / 2
