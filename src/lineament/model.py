@@ -254,6 +254,7 @@ class Model:
 
     def _finish(self, seen: Reduced, outcome: Outcome, pins: Array | None, effort: int) -> Fit:
         pixels, step, origin, full_size = seen
+        outcome = self.views.settled(pixels, outcome, pins)
         if effort != 1:
             outcome = refine(self.views.pair(outcome.side), pixels, outcome, pins, effort)
         points, covariance = outcome.points, outcome.covariance

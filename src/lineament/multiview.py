@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from lineament.arrays import Array, require
+from lineament.calibration import SURE
 from lineament.cascade import Cascade, Outcome
 from lineament.detection.detections import Detection, Starts
 from lineament.experts.mars import Mars
@@ -99,6 +100,15 @@ class Views:
             formula.predict(detection.views)[0] if formula and detection.views is not None else None
         )
         return self._search(image, lambda starts: starts.on(detection), None, yaw)
+
+    def settled(self, image: Array, outcome: Outcome, pins: Array | None) -> Outcome:
+        """A multiview model's doubted fit has often stopped short, so it searches on (4.4.4)."""
+        if self._multiview is None or outcome.confidence >= SURE:
+            return outcome
+        # So near a start would flatter the evidence, so the confidence stays.
+        return outcome._replace(
+            points=self._by_side[outcome.side].run(image, outcome.points, pins).points
+        )
 
     def follow(self, image: Array, last: Array, belief: Belief | None) -> Outcome:
         """Search from where the object was a moment ago.
