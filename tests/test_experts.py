@@ -137,7 +137,7 @@ def test_the_fused_networks_are_the_one_loop(portrait, face, zoom):
 
 def test_the_detectors_integers_are_what_pytorch_computes():
     torch = pytest.importorskip("torch")
-    from lineament.detection.convolution import UNIT
+    from lineament.features.convolution import UNIT
     from lineament.training.detector import DetectorNetwork
 
     torch.manual_seed(0)

@@ -37,6 +37,7 @@ _HOMES = {
         "NetworkSettings",
         "RidgeSettings",
         "Schedule",
+        "TeacherSettings",
     ],
     "training.settings_file": ["read_settings"],
     "training.trainer": ["train"],
@@ -64,6 +65,7 @@ __all__ = [
     "Scene",
     "Schedule",
     "Scheme",
+    "TeacherSettings",
     "Tracker",
     "Video",
     "draw",
@@ -112,6 +114,7 @@ if TYPE_CHECKING:
         NetworkSettings,
         RidgeSettings,
         Schedule,
+        TeacherSettings,
     )
     from lineament.training.settings_file import read_settings
     from lineament.training.trainer import train

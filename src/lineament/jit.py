@@ -17,6 +17,7 @@ SHARED_MODULES = (
     "jit",
     "simd",
     "geometry",
+    "features/convolution",
     "features/frames",
     "features/orientations",
     "features/hat",

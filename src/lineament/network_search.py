@@ -11,6 +11,7 @@ import numpy as np
 from lineament.arrays import Array
 from lineament.experts.network import NO_MEMORY, NetworkExpert, forward
 from lineament.features.frames import Region, cut_frame, halve, halvings_for, leave_frame
+from lineament.features.hat import describe_blocks
 from lineament.jit import kernel
 from lineament.search import EVIDENCE_PER_STAGE, Stage, State
 from lineament.shape.gaussian import ResidualPrior
@@ -87,7 +88,7 @@ def _run_stages(
             level, halvings, x, y, points, templates[k], row[0]
         )
         found, spreads, evidence[k, 0], evidence[k, 1], memory = forward(
-            pixels,
+            describe_blocks(pixels, before),
             before,
             deviation,
             memory,

@@ -8,6 +8,7 @@ from lineament.calibration import Calibration
 from lineament.cascade import Cascade
 from lineament.detection.locator import Locator
 from lineament.experts.detail import DetailExpert
+from lineament.experts.hourglass import HourglassExpert
 from lineament.experts.mars import Mars
 from lineament.experts.matchers import ForestMatcher, LinearMatcher, MahalanobisMatcher, RbfMatcher
 from lineament.experts.matching import MatchingExpert, Scorer
@@ -40,6 +41,7 @@ KINDS: dict[str, type] = {
     "gradient2d": Gradient2d,
     "grid_probe": GridProbe,
     "hat": Hat,
+    "hourglass_expert": HourglassExpert,
     "linear_matcher": LinearMatcher,
     "local_detector": LocalDetector,
     "locator": Locator,

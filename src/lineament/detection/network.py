@@ -15,9 +15,10 @@ import numpy as np
 
 from lineament import storage
 from lineament.arrays import Array
-from lineament.detection.convolution import BLANK, COARSEST_STRIDE, STRIDE, UNIT, Convolutions
+from lineament.detection.convolution import BLANK, COARSEST_STRIDE, STRIDE, Convolutions
 from lineament.detection.detections import Detection
 from lineament.errors import ImageError, ModelError
+from lineament.features.convolution import UNIT
 from lineament.features.frames import kernel_ready, reduced_size, resize, to_grey
 from lineament.formats.files import write_atomically
 from lineament.jit import integer, kernel, quick_kernel

@@ -58,6 +58,11 @@ class Dense:
         blocks = levels.reshape(layers, -1, LANES, padded(inputs) // 2, 2).swapaxes(2, 3)
         return cls(blocks, np.stack([scale, np.pad(bias, ((0, 0), more_outputs))], axis=1))
 
+    def unrounded(self) -> tuple[Array, Array]:
+        """What `rounded` was given, as nearly as it is known, with the padding."""
+        scale, bias = self.affine.swapaxes(0, 1)
+        return self.weights.swapaxes(2, 3).reshape(self.shape) * scale[..., None], bias
+
     @property
     def shape(self) -> tuple[int, int, int]:
         """Layers, outputs, inputs."""
@@ -98,8 +103,11 @@ class NetworkExpert:
         return BLOCK_HAT_MARGIN
 
     def respond(self, frame: Frame, memory: Array | None) -> Prediction:
+        return self.read(describe_blocks(frame.pixels, frame.points), frame, memory)
+
+    def read(self, descriptors: Array, frame: Frame, memory: Array | None) -> Prediction:
         points, covariance, presence, spread, summary = forward(
-            frame.pixels,
+            descriptors,
             frame.points,
             frame.deviation,
             NO_MEMORY if memory is None else memory,
@@ -158,7 +166,7 @@ def _dense(
 
 @fast_kernel
 def forward(
-    pixels: Array,
+    descriptors: Array,
     points: Array,
     deviation: Array,
     memory: Array,
@@ -168,7 +176,6 @@ def forward(
     weights: Array,
     affine: Array,
 ) -> tuple[Array, Array, float, float, Array]:
-    descriptors = describe_blocks(pixels, points)
     count, f, linear = len(points), np.float32, -1e30
     joined = np.empty(count * units + width + (2 * count + 7) // 8 * 8, f)
     first, summary = np.empty(width, f), np.empty(width, f)

@@ -99,9 +99,13 @@ class Scheme:
         return np.stack([self.centre(points, f"{s}_{part}") for s in ("right", "left")], axis=-2)
 
     def mirrored(self, points: Array, width: int) -> Array:
-        """The shape in the left-right mirror of an image that is `width` pixels wide."""
-        mirrored: Array = points[self.mirror_order] * (-1, 1) + (width - 1, 0)
+        """The shape, or a stack of them, in the mirror of an image that is `width` pixels wide."""
+        mirrored: Array = points[..., self.mirror_order, :] * (-1, 1) + (width - 1, 0)
         return mirrored
+
+    def with_mirrors(self, shapes: Array) -> Array:
+        """(m, n, 2) `shapes` and then, if there are mirror pairs, their mirror images."""
+        return np.concatenate([shapes, self.mirrored(shapes, 0)]) if self.mirror_pairs else shapes
 
     @cached_property
     def is_numbered(self) -> bool:

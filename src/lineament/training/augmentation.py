@@ -155,10 +155,8 @@ class Augmenter:
 
     def shape_model(self, modes: int, *, impute: bool = False) -> ShapeModel:
         """Of the specimens, and of their mirror images if views are mirrored."""
-        shapes = [imputed(s, self.mean) if impute else s for s in self.specimens.shapes]
-        if self.mirrors:
-            shapes += [self.scheme.mirrored(shape, 0) for shape in shapes]
-        return ShapeModel.learn(np.array(shapes), modes)
+        shapes = np.array([imputed(s, self.mean) if impute else s for s in self.specimens.shapes])
+        return ShapeModel.learn(self.scheme.with_mirrors(shapes) if self.mirrors else shapes, modes)
 
     def any_deviation(self, rng: Generator) -> Array:
         """How a training shape, drawn by chance, differs from the mean shape."""

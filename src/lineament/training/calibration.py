@@ -7,6 +7,7 @@ import numpy as np
 
 from lineament.arrays import Array
 from lineament.calibration import CHI_SQUARE_90, Calibration
+from lineament.experts.hourglass import HourglassExpert
 from lineament.experts.network import NetworkExpert
 from lineament.features.frames import Region
 from lineament.geometry import imputed, size_of
@@ -63,7 +64,7 @@ def calibrate(
     for number, stage in enumerate(stages):
         errors, covariances = trials.errors[:, number], trials.covariances[:, number]
         added: tuple[Constraint, ...] = ()
-        if not isinstance(stage.expert, NetworkExpert):
+        if not isinstance(stage.expert, NetworkExpert | HourglassExpert):
             covariances[:] = _spread(errors[usual])
             added = (FixedSpread(covariances[0]),)
         prior = _prior(whiten(errors[usual], covariances[usual]), aside.mean, len(aside.specimens))

@@ -43,6 +43,7 @@ class Descent:
         )
         if self._on_gpu:
             torch.set_float32_matmul_precision("high")
+            torch.backends.cudnn.benchmark = True
 
     def advance(self, steps: int) -> None:
         for _ in range(steps):

@@ -5,6 +5,7 @@ import numpy as np
 from lineament.arrays import Array
 from lineament.cascade import Cascade
 from lineament.experts.detail import DetailExpert
+from lineament.experts.network import NetworkExpert
 from lineament.features.frames import Framing, Region
 from lineament.features.hat import BLOCK_HAT_LENGTH, BLOCK_HAT_MARGIN, describe_blocks
 from lineament.geometry import align, imputed, size_of
@@ -15,7 +16,7 @@ from lineament.search import Stage
 from lineament.training.augmentation import Augmentation, Augmenter
 from lineament.training.specimens import Specimens
 
-_CLOSER = 1.6  # Than the last stage.
+_CLOSER = 1.6  # Than the hinge network's last stage.
 _VIEWS, _TRIALS, _PENALTY = 12_000, 600, 3e-4
 _MOST_GAIN = 0.5  # More is no more accurate, and repeats less well in a mirror.
 
@@ -23,7 +24,9 @@ _MOST_GAIN = 0.5  # More is no more accurate, and repeats less well in a mirror.
 def train_detail(
     cascade: Cascade, own: Dataset, aside: Dataset, seed: int, progress: Progress
 ) -> Stage:
-    size = _CLOSER * cascade.stages[-1].framing.size
+    size = _CLOSER * max(
+        s.framing.size for s in cascade.stages if isinstance(s.expert, NetworkExpert)
+    )
     framing, count = Framing(cascade.mean * size, BLOCK_HAT_MARGIN), len(cascade.mean)
     varied = Augmentation(mirror=True, roll=3.0, stretch=0.02, relight=0.3)
     training, tuning = (

@@ -11,32 +11,12 @@ from lineament.detection import network as net
 from lineament.detection.convolution import BLANK, BLOCK, COARSE, FINE, MERGED, STRIDE, Convolutions
 from lineament.progress import Progress, silent
 from lineament.training.detector_views import RECORD, DetectorViews
+from lineament.training.layers import Layer
 from lineament.training.rounds import learn
 from lineament.training.settings import Schedule
 
 _INPUT_GAIN = 1 / 64
 _HARD_NEGATIVES = 3  # For each positive cell.
-
-
-class Layer(nn.Module):
-    """A convolution and a batch norm, which export folds together, then a ReLU."""
-
-    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
-        super().__init__()
-        self.size, self.pads = size, ((size - 1) // 2, size // 2)
-        self.convolution = nn.Conv2d(
-            inputs, outputs, size, stride, size // 2 * (size % 2), bias=False
-        )
-        self.norm = nn.BatchNorm2d(outputs)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        padded = inputs if self.size % 2 else functional.pad(inputs, self.pads * 2)
-        return functional.relu(self.norm(self.convolution(padded)))
-
-    def folded(self) -> tuple[Tensor, Tensor]:
-        mean, variance = self.norm.get_buffer("running_mean"), self.norm.get_buffer("running_var")
-        gain = self.norm.weight / (variance + self.norm.eps).sqrt()
-        return self.convolution.weight * gain[:, None, None, None], self.norm.bias - mean * gain
 
 
 class DetectorNetwork(nn.Module):

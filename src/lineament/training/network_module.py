@@ -83,9 +83,19 @@ class CascadeNetwork(nn.Module):
         self.registered = nn.ModuleList(stages)
 
     def forward(
-        self, descriptors: Tensor, deviations: Tensor, offsets: Tensor, present: Tensor
+        self,
+        descriptors: Tensor,
+        deviations: Tensor,
+        offsets: Tensor,
+        present: Tensor,
+        hand_labelled: Tensor,
+        targets: Tensor | None = None,
     ) -> Tensor:
-        """The loss on a batch of rehearsal records."""
+        """The loss on a batch of rehearsal records.
+
+        The points learn from `targets`, if there are any. The spreads learn from people's labels
+        alone, since those are what they are to hold.
+        """
         memory = deviations.new_zeros(len(present), self.stages[0].refine.in_features)
         outputs, logits = [], []
         for number, stage in enumerate(self.stages):
@@ -96,8 +106,9 @@ class CascadeNetwork(nn.Module):
 
         known = ~offsets[..., 0].isnan()
         errors = output[..., :2] - offsets.nan_to_num()
-        distance = (errors.square().sum(dim=-1) + 1e-3).sqrt()
-        surprise = _surprise(errors.detach(), output[..., 2:])
+        misses = errors if targets is None else output[..., :2] - targets.nan_to_num()
+        distance = (misses.square().sum(dim=-1) + 1e-3).sqrt()
+        surprise = _surprise(errors.detach(), output[..., 2:]) * hand_labelled[:, None, None]
         absence = functional.binary_cross_entropy_with_logits(
             logit, present[:, None].expand_as(logit)
         )

@@ -9,48 +9,62 @@ import numpy as np
 from numpy.random import Generator
 
 from lineament.arrays import Array
-from lineament.features.frames import Frame, Region
+from lineament.experts.network import NetworkExpert
+from lineament.features.frames import Frame, Framing, Region
 from lineament.features.hat import BLOCK_HAT_LENGTH, describe_blocks
-from lineament.geometry import bounding_box, box_overlaps, box_size, box_to_box, transform
-from lineament.search import Stage, State
+from lineament.geometry import bounding_box, box_overlaps, box_size, box_to_box, invert, transform
 from lineament.training.augmentation import Augmenter, jolt
 from lineament.training.specimens import Scenes
+from lineament.training.squares import Squares
 
 DESCRIPTOR_LEVELS = 400  # Descriptors are recorded as bytes. Values above 0.64 are very rare.
+MODEL_LABELLED = "model-labelled"  # The tag of a specimen that a teacher labelled.
 _SMALLEST_BOX = 14  # px
-
-
-def record_type(stages: int, points: int) -> np.dtype[np.void]:
-    """`offsets` lead to the true points, and are NaN where those are unknown."""
-    return np.dtype(
-        [
-            ("descriptors", np.uint8, (stages, points, BLOCK_HAT_LENGTH)),
-            ("deviations", np.float32, (stages, points, 2)),
-            ("offsets", np.float32, (stages, points, 2)),
-            ("present", np.float32),
-        ]
-    )
 
 
 @dataclass(frozen=True, eq=False)
 class Rehearsal:
+    """With `squares`, each view is also recorded for a teacher to answer."""
+
     augmenter: Augmenter
     scenes: Scenes
+    squares: Squares | None = None
 
-    def fill(self, records: Array, stages: Sequence[Stage], seed: Sequence[int]) -> None:
+    def record_type(self, stages: int) -> np.dtype[np.void]:
+        """`offsets` lead to the true points, and are NaN where those are unknown."""
+        points = len(self.augmenter.mean)
+        fields: list[tuple[str, type, tuple[int, ...]]] = [
+            ("descriptors", np.uint8, (stages, points, BLOCK_HAT_LENGTH)),
+            ("deviations", np.float32, (stages, points, 2)),
+            ("offsets", np.float32, (stages, points, 2)),
+            ("present", np.float32, ()),
+            ("hand_labelled", np.float32, ()),
+        ]
+        if self.squares:
+            fields += [*self.squares.fields, ("from_square", np.float32, (stages, 2, 2))]
+        return np.dtype(fields)
+
+    def fill(
+        self, records: Array, stages: Sequence[tuple[Framing, NetworkExpert]], seed: Sequence[int]
+    ) -> None:
         rng = np.random.default_rng(seed)
         for record in records:
-            image, truth, start, record["present"] = self._problem(rng)
-            region, state = Region(image, start), State(start)
-            for number, stage in enumerate(stages):
-                frame = stage.framing.cut(region, state.points)
+            image, truth, start, record["present"], record["hand_labelled"] = self._problem(rng)
+            region, points, memory = Region(image, start), start, None
+            if self.squares:
+                to_image = self.squares.record(record, image, truth, rng, 0.5)[:, :2]
+            for number, (framing, expert) in enumerate(stages):
+                frame = framing.cut(region, points)
                 descriptors = describe_blocks(frame.pixels, frame.points)
                 cv2.convertScaleAbs(descriptors, record["descriptors"][number], DESCRIPTOR_LEVELS)
                 record["deviations"][number] = frame.deviation
                 record["offsets"][number] = frame.from_image(truth) - frame.points
+                if self.squares:
+                    record["from_square"][number] = invert(frame.to_image)[:, :2] @ to_image
                 if number + 1 < len(stages):
-                    state = stage.conclude(frame, stage.expert.respond(frame, state.memory), state)
-                    state = state._replace(points=self._unsettle(state.points, truth, frame, rng))
+                    estimate, _, memory = expert.read(descriptors, frame, memory)
+                    found = transform(frame.to_image, estimate.points)
+                    points = self._unsettle(found, truth, frame, rng)
 
     def _unsettle(self, points: Array, truth: Array, frame: Frame, rng: Generator) -> Array:
         """A cascade is too good on its own objects, and at first too poor: even that out."""
@@ -69,19 +83,20 @@ class Rehearsal:
             return jolt(bent, rng, amount / size, 1.5 * amount / size, 90 * amount / size)
         return points
 
-    def _problem(self, rng: Generator) -> tuple[Array, Array, Array, bool]:
-        """An image, the true points in it, a start, and whether the object is there."""
+    def _problem(self, rng: Generator) -> tuple[Array, Array, Array, bool, bool]:
+        """An image, its true points, a start, whether the object is there, and labelled by hand."""
         augmenter, kind = self.augmenter, rng.random()
         unknown = np.full(augmenter.mean.shape, np.nan)
         if kind < 0.12 and len(self.scenes):
             present = kind < 0.045
             if found := self.in_scene(present, rng):
-                return found[0], unknown, found[1], present
-        image, truth = augmenter.view(augmenter.draw(rng), rng)
+                return found[0], unknown, found[1], present, False
+        index = augmenter.draw(rng)
+        image, truth = augmenter.view(index, rng)
         start = augmenter.start(truth, rng)
         if kind < 0.97 - 0.07 * (not len(self.scenes)):
-            return image, truth, start, True
-        return image, unknown, augmenter.false_start(truth, rng), False
+            return image, truth, start, True, MODEL_LABELLED not in augmenter.specimens.tags[index]
+        return image, unknown, augmenter.false_start(truth, rng), False, False
 
     def in_scene(self, present: bool, rng: Generator) -> tuple[Array, Array] | None:
         """An image and a start on one of its boxed objects, or on none, if the scenes allow."""

@@ -22,6 +22,7 @@ from lineament.training.workshop import CHUNK, Supplier, Workshop
 
 _LARGEST_WINDOW = 7 << 30  # bytes
 _CHECKPOINT_SECONDS = 120
+Digest = Callable[[list[torch.Tensor]], list[torch.Tensor]]
 
 
 def learn(
@@ -33,19 +34,21 @@ def learn(
     seed: int,
     checkpoint: tuple[Path | None, str],
     progress: Progress,
+    digest: Digest = list,
 ) -> None:
     """Train `module`, which takes the fields of a batch of records and returns its loss.
 
     Args:
         snapshot: What the supplier is told of the module at the start of each round.
         checkpoint: Where progress is kept, and a description of the run that it must match.
+        digest: Turns the fields of some new records into those that `module` takes.
     """
     device, (path, recipe) = best_device(), checkpoint
     module.to(device)
     per_round = CHUNK * min(128, math.ceil(schedule.views / 60 / CHUNK))
     rounds = math.ceil(schedule.views / per_round)
     steps = math.ceil(per_round * schedule.reuse / schedule.batch)
-    window = _Window(kind, per_round, rounds // 8 + 1, device)
+    window = _Window(rounds // 8 + 1, device)
     descent = Descent(
         module,
         lambda: module(*window.batch(schedule.batch)),
@@ -60,14 +63,14 @@ def learn(
         joblib.Parallel(-1, return_as="generator", pre_dispatch="all", batch_size=1) as pool,
     ):
         workshop = Workshop(Path(folder), supplier, kind, per_round, pool)
-        pending = workshop.begin(snapshot(), (seed, first)) if first < rounds else ()
+        pending = workshop.begin(snapshot(), seed, first) if first < rounds else ()
         for number in progress(range(first, rounds), "Training the network", rounds - first):
             list(pending)
-            window.add(workshop.records)
             if number + 1 < rounds:
-                pending = workshop.begin(snapshot(), (seed, number + 1))
+                pending = workshop.begin(snapshot(), seed, number + 1)
             if device.type == "cpu":  # The cores cannot do both jobs at once.
                 list(pending)
+            window.add(digest(_fields(workshop.records(number), device)))
             torch.manual_seed(seed * rounds + number)
             descent.advance(steps)
             if path and (number + 1 == rounds or time.monotonic() - saved_at > _CHECKPOINT_SECONDS):
@@ -75,32 +78,35 @@ def learn(
                 saved_at = time.monotonic()
 
 
-class _Window:
-    """The latest rounds of rehearsals, on the training device."""
+def _fields(records: Array, device: torch.device) -> list[torch.Tensor]:
+    rows = torch.from_numpy(np.asarray(records).view(np.uint8).reshape(len(records), -1)).to(device)
+    return [
+        rows[:, offset : offset + field.itemsize]
+        .view(getattr(torch, field.base.name))
+        .reshape(len(rows), *field.shape)
+        for field, offset, *_ in (records.dtype.fields or {}).values()
+    ]
 
-    def __init__(
-        self, kind: np.dtype[np.void], per_round: int, rounds: int, device: torch.device
-    ) -> None:
-        rounds = max(1, min(rounds, _LARGEST_WINDOW // (per_round * kind.itemsize)))
-        self._rows = torch.empty(
-            rounds * per_round, kind.itemsize, dtype=torch.uint8, device=device
-        )
-        self._kind, self._added = kind, 0
+
+class _Window:
+    """The latest rounds of records, on the training device."""
+
+    def __init__(self, rounds: int, device: torch.device) -> None:
+        self._rounds, self._added, self._fields = rounds, 0, list[torch.Tensor]()
         self._filled = torch.zeros((), dtype=torch.int64, device=device)
 
-    def add(self, records: Array) -> None:
-        at = self._added % len(self._rows)
-        rows = np.asarray(records).view(np.uint8).reshape(len(records), -1)
-        self._rows[at : at + len(rows)] = torch.from_numpy(rows)
-        self._added += len(rows)
-        self._filled.fill_(min(self._added, len(self._rows)))
+    def add(self, fields: list[torch.Tensor]) -> None:
+        count = len(fields[0])
+        if not self._fields:
+            rounds = max(1, min(self._rounds, _LARGEST_WINDOW // sum(f.nbytes for f in fields)))
+            self._fields = [field.new_empty(rounds * count, *field.shape[1:]) for field in fields]
+        at = self._added % len(self._fields[0])
+        for kept, new in zip(self._fields, fields, strict=True):
+            kept[at : at + count] = new
+        self._added += count
+        self._filled.fill_(min(self._added, len(self._fields[0])))
 
     def batch(self, size: int) -> list[torch.Tensor]:
         """Each field of some records, drawn by chance."""
-        rows = self._rows[torch.randint(1 << 40, (size,), device=self._rows.device) % self._filled]
-        return [
-            rows[:, offset : offset + field.itemsize]
-            .view(getattr(torch, field.base.name))
-            .reshape(size, *field.shape)
-            for field, offset, *_ in (self._kind.fields or {}).values()
-        ]
+        chosen = torch.randint(1 << 40, (size,), device=self._filled.device) % self._filled
+        return [field[chosen] for field in self._fields]

@@ -1,8 +1,9 @@
 """Each training method's settings. The defaults are meant to be left alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from lineament.errors import LineamentError
+from lineament.experts.hourglass import wiring
 from lineament.features.gradient2d import Gradient2d
 from lineament.features.hat import Hat
 from lineament.training.augmentation import MILD, STRONG, Augmentation
@@ -136,6 +137,30 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class TeacherSettings:
+    """A convolutional network that is trained first, and that the hinge network learns from.
+
+    Attributes:
+        widths: The channels at each of 2 to 5 scales, the finest first. Multiples of 16.
+        stacks: Hourglasses in series.
+        share: How much of each target is the teacher's answer, and not the label.
+        keep: Keep it in the model, whose fits are then closer and a hundred times slower.
+    """
+
+    widths: tuple[int, ...] = (64, 80, 96, 96)
+    stacks: int = 2
+    schedule: Schedule = Schedule(views=620_000, reuse=1.5, batch=64, rate=2e-3, decay=0.15)
+    dropout: float = 0.05
+    share: float = 0.8
+    keep: bool = field(default=False, repr=False)  # Either way, the checkpoints are the same.
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.share <= 1:
+            raise LineamentError(f"a teacher's share must be 0 to 1, got {self.share}")
+        wiring(self.widths, self.stacks, 1)  # It refuses what cannot be built.
+
+
+@dataclass(frozen=True)
 class NetworkSettings:
     """The hinge network.
 
@@ -151,6 +176,7 @@ class NetworkSettings:
     augmentation: Augmentation = STRONG
     schedule: Schedule = Schedule()
     dropout: float = 0.1
+    teacher: TeacherSettings | None = None
 
 
 # HAT on the jaw and at the coarsest level too, where the thesis has profiles: on photos in the wild

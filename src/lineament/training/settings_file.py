@@ -8,7 +8,7 @@ from typing import Any
 
 from lineament.errors import LineamentError
 from lineament.formats.files import read_text
-from lineament.training.settings import Settings, preset
+from lineament.training.settings import Settings, TeacherSettings, preset
 
 
 def read_settings(path: str | os.PathLike[str], method: str | None = None) -> Settings:
@@ -36,6 +36,7 @@ def _changed(settings: Any, table: dict[str, Any], prefix: str) -> Any:
 
 def _like(default: Any, value: Any, name: str) -> Any:
     """`value`, checked to be of the same sort as the setting's default."""
+    default = TeacherSettings() if name == "teacher" else default
     if dataclasses.is_dataclass(default) and isinstance(value, dict):
         return _changed(default, value, f"{name}.")
     if isinstance(default, tuple | None) and isinstance(value, list) and name != "descriptor":

@@ -63,6 +63,11 @@ class Specimens:
     def __len__(self) -> int:
         return len(self.shapes)
 
+    @property
+    def checksum(self) -> int:
+        """Tells a checkpoint whether its data has changed."""
+        return round(float(np.nansum(self.shapes)))
+
 
 @dataclass(frozen=True, eq=False)
 class Scenes:

@@ -1,7 +1,7 @@
 """`train`: from a data set to a calibrated model, by any method."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,10 @@ from lineament.arrays import Array
 from lineament.cascade import Cascade
 from lineament.detection.choice import DetectorChoice
 from lineament.detection.locator import Locator
-from lineament.errors import missing_extra
+from lineament.errors import LineamentError, missing_extra
 from lineament.evaluation.evaluate import evaluate
 from lineament.evaluation.fidelity import fidelity
+from lineament.experts import hourglass
 from lineament.formats.images import image_size
 from lineament.geometry import generalised_procrustes, imputed, size_of
 from lineament.model import Model
@@ -29,7 +30,6 @@ from lineament.training.basm import train_basm
 from lineament.training.calibration import calibrate
 from lineament.training.detail import train_detail
 from lineament.training.locator import train_locator
-from lineament.training.rehearsal import Rehearsal
 from lineament.training.ridge import frame_sizes, train_ridge
 from lineament.training.settings import (
     METHODS,
@@ -58,6 +58,7 @@ def train(
     *,
     seed: int = 0,
     scenes: Sequence[Scene] = (),
+    unlabelled: Sequence[Scene] = (),
     checkpoint: str | os.PathLike[str] | None = None,
     detector: DetectorChoice | None = None,
     progress: Progress = silent,
@@ -71,10 +72,13 @@ def train(
             "hat" and "multiview"; or the settings of one of them.
         scenes: Images with boxes around all their objects, or with none. They teach `confidence`
             what else the model may be shown.
+        unlabelled: Images with boxes around some objects, which a network's teacher labels.
         checkpoint: A file in which network training keeps its progress, and from which it resumes.
         detector: For the figures in "held_out", in place of the bundled one. See `Model.find`.
     """
     settings = preset(method) if isinstance(method, str) else method
+    if len(unlabelled) and not (isinstance(settings, NetworkSettings) and settings.teacher):
+        raise LineamentError("only a network with a teacher can learn from unlabelled images")
     dataset = usable(dataset)
     own, aside = _split(
         dataset,
@@ -84,14 +88,16 @@ def train(
     warn_of_mislabels(dataset)
     mirror = isinstance(settings, BasmSettings) and settings.augmentation.mirror
     shapes = ShapeModel.learn(_shapes_of(own, mirror), _MODES_KEPT)
-    job = _Job(seed, scenes, None if checkpoint is None else Path(checkpoint), progress, shapes)
+    job = _Job(
+        seed, scenes, unlabelled, None if checkpoint is None else Path(checkpoint), progress, shapes
+    )
     multiview = None
     if isinstance(settings, MultiviewSettings):
         (frontal, turned), (frontal_aside, turned_aside) = by_view(own), by_view(aside)
         trained = _train_cascade(frontal, frontal_aside, settings.frontal, job)
         turned_cascade = _train_cascade(turned, turned_aside, settings.turned, job).cascade
         multiview = Multiview(
-            turned_cascade, settings.boundary, *fit_yaw_models(own, seed, progress)
+            turned_cascade, settings.boundary, *fit_yaw_models(own, shapes.mean, seed, progress)
         )
     else:
         trained = _train_cascade(own, aside, settings, job)
@@ -109,7 +115,7 @@ def train(
         "method": next((name for name, known in METHODS.items() if known == settings), "custom"),
         "data": f"{dataset.name}: {len(own)} samples, "
         f"and {len(aside)} set aside to tune and calibrate"
-        + f"; {unused} more were not needed"
+        + f"; {unused} more were over the limit, and unused"
         * bool(unused),
         "settings": repr(settings),
         "seed": seed,
@@ -139,6 +145,7 @@ def _at_most(dataset: Dataset, count: int, seed: int) -> Dataset:
 class _Job(NamedTuple):
     seed: int
     scenes: Sequence[Scene]
+    unlabelled: Sequence[Scene]
     checkpoint: Path | None
     progress: Progress
     shapes: ShapeModel
@@ -159,14 +166,16 @@ def _train_cascade(
     settings: AsmSettings | BasmSettings | RidgeSettings | NetworkSettings,
     job: _Job,
 ) -> _Trained:
-    seed, scenes, checkpoint, progress, shapes = job
+    seed, scenes, unlabelled, checkpoint, progress, shapes = job
     require_every_point(own)
     mean, strategies = mean_shape(own, settings.augmentation.mirror), dict[str, Strategy]()
 
-    def augmenters(size: float, source_size: float) -> Iterator[Augmenter]:
-        for part in (own, aside):
-            specimens = Specimens.cut(part, source_size, progress)
-            yield Augmenter(specimens, own.scheme, mean, size, settings.augmentation)
+    def augmenter(part: Dataset, size: float, source_size: float) -> Augmenter:
+        specimens = Specimens.cut(part, source_size, progress)
+        return Augmenter(specimens, own.scheme, mean, size, settings.augmentation)
+
+    def augmenters(*sizes: float) -> tuple[Augmenter, Augmenter]:
+        return augmenter(own, *sizes), augmenter(aside, *sizes)
 
     if isinstance(settings, AsmSettings):
         size = search_size(mean, own.scheme, settings)
@@ -179,10 +188,16 @@ def _train_cascade(
     elif isinstance(settings, NetworkSettings):
         with missing_extra("network", "Training a network"):
             from lineament.training.network import train_networks
+            from lineament.training.teacher import train_teacher
+        teacher = None
+        if settings.teacher:
+            views = augmenter(own, 1.05 * hourglass.SIZE, 1.35 * hourglass.SIZE)
+            teacher = train_teacher(views, settings.teacher, seed, checkpoint, progress)
+            own = own.with_samples([*own, *teacher.label(unlabelled, progress)])
         training, tuning = augmenters(1.15 * max(settings.sizes), 1.6 * max(settings.sizes))
         seen = Scenes.read(scene for number, scene in enumerate(scenes) if number % _SCENE_STEP)
         stages = twins = train_networks(
-            Rehearsal(training, seen), settings, seed, checkpoint, progress
+            training, seen, teacher, settings, seed, checkpoint, progress
         )
     else:
         sizes = frame_sizes(float(np.median([size_of(s.points) for s in own])), settings)
@@ -210,9 +225,7 @@ def _shapes_of(dataset: Dataset, mirror: bool) -> Array:
     shapes = dataset.shapes[:: len(dataset) // 2000 + 1]
     if np.isnan(shapes).all(axis=0).any():
         shapes = dataset.shapes
-    if mirror and dataset.scheme.mirror_pairs:
-        shapes = np.array([*shapes, *(dataset.scheme.mirrored(shape, 0) for shape in shapes)])
-    return shapes
+    return dataset.scheme.with_mirrors(shapes) if mirror else shapes
 
 
 def _placement(dataset: Dataset, mean: Array) -> Array:

@@ -41,12 +41,11 @@ def by_view(dataset: Dataset) -> tuple[Dataset, Dataset]:
 
 
 def fit_yaw_models(
-    dataset: Dataset, seed: int, progress: Progress
+    dataset: Dataset, mean: Array, seed: int, progress: Progress
 ) -> tuple[Mars | None, Mars | None]:
     """MARS on the detector's view scores, and on five points. None where the scheme has no use."""
     scheme, detector = dataset.scheme, bundled_detector()
     chosen = np.random.default_rng(seed).permutation(len(dataset))[:_MOST_YAW_SAMPLES].tolist()
-    mean = next((s.points for s in dataset if not np.isnan(s.points).any()), dataset[0].points)
 
     def measure(number: int) -> tuple[float, Array, Array]:
         sample, sign = dataset[chosen[number]], (-1) ** number

@@ -25,25 +25,36 @@ class Workshop:
     ) -> None:
         self._folder, self._pool = folder, pool
         joblib.dump(supplier, folder / "supplier")
-        self.records = np.memmap(folder / "records", kind, "w+", shape=count)
+        # Two, so that one can be filled while the other is read.
+        self._shelves = [
+            np.memmap(_shelf(folder, turn), kind, "w+", shape=count) for turn in (0, 1)
+        ]
 
-    def begin(self, snapshot: object, seed: tuple[int, int]) -> Iterable[None]:
-        """Start to fill `records`. They are ready once the result has been iterated."""
+    def records(self, number: int) -> Array:
+        return self._shelves[number % 2]
+
+    def begin(self, snapshot: object, seed: int, number: int) -> Iterable[None]:
+        """Start on a round's `records`. They are ready once the result has been iterated."""
+        records = self.records(number)
         # Protocol 5 keeps arrays read-only, as the compiled kernels expect them.
         (self._folder / "snapshot").write_bytes(pickle.dumps(snapshot, protocol=5))
-        starts = range(0, len(self.records), CHUNK)
+        starts = range(0, len(records), CHUNK)
         jobs: Iterable[None] = self._pool(
-            joblib.delayed(_fill_chunk)(self._folder, self.records.dtype, start, seed)
+            joblib.delayed(_fill_chunk)(self._folder, records.dtype, start, (seed, number))
             for start in starts
         )
         return jobs
+
+
+def _shelf(folder: Path, number: int) -> Path:
+    return folder / f"records{number % 2}"
 
 
 def _fill_chunk(folder: Path, kind: np.dtype[np.void], start: int, seed: tuple[int, int]) -> None:
     records = np.empty(CHUNK, kind)
     _supplier(folder).fill(records, _snapshot(folder, seed), (*seed, start))
     # Not through a memory map, which the pool would take for a leak.
-    with (folder / "records").open("r+b") as file:
+    with _shelf(folder, seed[1]).open("r+b") as file:
         file.seek(start * kind.itemsize)
         file.write(records.view(np.uint8).data)
 

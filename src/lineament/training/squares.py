@@ -1,0 +1,51 @@
+"""What the hourglass is shown: views of objects, framed about as well as a fit frames them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from lineament.arrays import Array
+from lineament.experts.hourglass import MARGIN, SIDE, SIZE, square
+from lineament.features.frames import Framing, Region
+from lineament.geometry import align
+from lineament.training.augmentation import Augmenter, jolt
+
+
+@dataclass(frozen=True, eq=False)
+class Squares:
+    augmenter: Augmenter
+
+    @property
+    def fields(self) -> list[tuple[str, type, tuple[int, ...]]]:
+        return [
+            ("square", np.uint8, (SIDE, SIDE)),
+            ("points", np.float32, self.augmenter.mean.shape),
+        ]
+
+    @cached_property
+    def framing(self) -> Framing:
+        return Framing(self.augmenter.mean * SIZE, MARGIN)
+
+    def fill(self, records: Array, _snapshot: None, seed: Sequence[int]) -> None:
+        rng = np.random.default_rng(seed)
+        for record in records:
+            image, truth = self.augmenter.view(self.augmenter.draw(rng), rng)
+            self.record(record, image, truth, rng, 2.2 if rng.random() < 0.25 else 1)
+
+    def record(
+        self, record: Array, image: Array, truth: Array, rng: Generator, noise: float
+    ) -> Array:
+        """Returns the map from the frame to the image."""
+        if np.isnan(truth).all():
+            record["square"], record["points"] = 0, truth
+            return np.eye(2, 3)
+        start = align(self.augmenter.mean, truth)
+        start += np.nan_to_num(truth - start) * rng.random()
+        start = jolt(start, rng, 0.035 * noise, 0.06 * noise, 6 * noise)
+        frame = self.framing.cut(Region(image, start), start)
+        record["square"], corner = square(frame)
+        record["points"] = frame.from_image(truth) - corner
+        return frame.to_image
