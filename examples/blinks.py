@@ -1,11 +1,15 @@
 """Print when each person in a video blinks: python examples/blinks.py VIDEO"""
 
-import sys
+import argparse
 
 import lineament
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("video")
+given = parser.parse_args()
+
 tracker, usual, shut = lineament.Tracker(), {}, set()
-for frame in lineament.Video(sys.argv[1]):
+for frame in lineament.Video(given.video):
     for face in tracker.update(frame.pixels, frame.time):
         person, opening = face.track_id, (face.opening.left_eye + face.opening.right_eye) / 2
         if opening > 0.7 * usual.setdefault(person, opening):

@@ -3,11 +3,16 @@
 The landmarks are learnt from your own labels, and the boxes come from your own detector.
 """
 
-import sys
+import argparse
 
 import cv2
 
 import lineament
+
+parser = argparse.ArgumentParser(description=__doc__)
+for name in ("labels", "model", "photo"):
+    parser.add_argument(name)
+given = parser.parse_args()
 
 cascade = cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml")
 
@@ -17,8 +22,8 @@ def detector(image):
     return [(x, y + h / 6, x + w, y + h) for x, y, w, h in cascade.detectMultiScale(image)]
 
 
-model = lineament.train(lineament.read_dataset(sys.argv[1]), detector=detector)
-model.save(sys.argv[2])
-for face in model.find(sys.argv[3], detector=detector):
+model = lineament.train(lineament.read_dataset(given.labels), detector=detector)
+model.save(given.model)
+for face in model.find(given.photo, detector=detector):
     if face.confidence > 0.5:
         print(face.points.round(1).tolist())

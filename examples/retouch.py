@@ -1,15 +1,23 @@
 """Redden the lips and brighten the eyes: python examples/retouch.py PHOTO OUTPUT"""
 
-import sys
+import argparse
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import lineament
 
-photo = np.atleast_3d(lineament.read_image(sys.argv[1])) * np.ones(3)
-for face in lineament.find(sys.argv[1], effort=2):
+parser = argparse.ArgumentParser(description=__doc__)
+for name in ("photo", "output"):
+    parser.add_argument(name)
+given = parser.parse_args()
+if Path(given.output).resolve() == Path(given.photo).resolve():
+    parser.error("the output would overwrite the photo")
+
+photo = np.atleast_3d(lineament.read_image(given.photo)) * np.ones(3)
+for face in lineament.find(given.photo, effort=2):
     eyes = face.mask("left_eye") + face.mask("right_eye")
     for mask, gain in ((face.mask("lips"), (1.05, 0.7, 0.78)), (eyes, (1.2, 1.2, 1.2))):
         photo *= 1 + mask[..., None] * np.subtract(gain, 1)
-Image.fromarray(photo.clip(0, 255).astype(np.uint8)).save(sys.argv[2])
+Image.fromarray(photo.clip(0, 255).astype(np.uint8)).save(given.output)

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -21,6 +21,7 @@ from numpy.testing import assert_array_equal
 from synthetic import distance, leaves
 
 import lineament
+from lineament.batch.results import result_of
 from lineament.formats.names import ENDINGS
 
 COMMAND = [sys.executable, "-m", "lineament", "find"]
@@ -192,3 +193,28 @@ def test_processes_and_threads_give_the_same_points(portrait, way):
     else:
         with multiprocessing.get_context(way).Pool(2) as pool:
             assert pool.map_async(points_in, jobs).get(120) == expected
+
+
+def test_workers_that_cannot_see_the_files_are_sent_their_bytes(portrait_path, face, monkeypatch):
+    sent = []
+
+    class Elsewhere:
+        def nthreads(self):
+            return {"worker": 1}
+
+        def submit(self, work, argument, pure):
+            def blind(model, options, image):
+                sent.append(type(image))
+                return result_of(model, options, "unseen" if isinstance(image, Path) else image)
+
+            with monkeypatch.context() as patch:
+                patch.setattr("lineament.batch.cluster.result_of", blind)
+                future = Future()
+                future.set_result(work(argument.result() if type(argument) is Future else argument))
+            return future
+
+    results = list(lineament.find_all([portrait_path] * 40, client=Elsewhere()))
+    assert sent[0] is not bytes
+    assert sent[-1] is bytes
+    assert len(results) == 40
+    assert all(np.allclose(result.faces[0].points, face.points, atol=1) for result in results)

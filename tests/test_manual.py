@@ -101,6 +101,8 @@ def test_the_example_scripts(example, portrait, face):
     assert example("from_dlib.py photo.jpg").startswith(f"nose tip at {x:.0f}, {y:.0f}")
     assert example("blinks.py talk.mp4") == "0.20 s: person 0 blinks\n"
     example("retouch.py photo.jpg red.png")
+    with pytest.raises(SystemExit):
+        example("retouch.py red.png ./red.png")
     change = lineament.read_image("red.png")[..., 1].astype(int) - portrait[..., 1]
     assert distance(np.argwhere(change < -9).mean(axis=0)[::-1], face["mouth"].mean(axis=0)) < 4
 

@@ -73,3 +73,13 @@ def test_yaw_from_five_points_and_from_the_detectors_scores():
         assert_allclose(model.multiview.yaw_from_points.predict(features), yaw, atol=5)
     left, ahead, right = model.multiview.yaw_from_scores.predict(0.85 * np.eye(3) + 0.05)
     assert left < -14 < ahead < 14 < right
+
+
+def test_a_doubted_fit_searches_on_and_keeps_its_confidence(portrait):
+    views = lineament.load("stasm77").views
+    (sure,) = lineament.load("stasm77").search(portrait, max_faces=1)
+    short = sure._replace(points=sure.points + 5, confidence=0.3)
+    settled = views.settled(portrait, short, None)
+    assert distance(settled.points, sure.points) < 2
+    assert settled.confidence == 0.3
+    assert views.settled(portrait, short._replace(confidence=0.9), None).points is short.points

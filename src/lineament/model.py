@@ -285,7 +285,7 @@ def load(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
     """A bundled model by name ("face68", "stasm77" or "basm68"), or a model file by path."""
     if isinstance(model, str) and model.lower() in BUNDLED_MODELS:
         return _bundled(model.lower())
-    if not Path(model).exists():
+    if not Path(model).exists() or Path(model).is_dir():
         raise ModelError(
             f"there is no model file {os.fspath(model)}; "
             f"the bundled models are {', '.join(BUNDLED_MODELS)}"

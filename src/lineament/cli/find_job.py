@@ -125,7 +125,7 @@ class FindJob:
 
     def _drawn(self, result: Result, overlays: dict[object, Path]) -> Result:
         if overlays and result.error is None:
-            try:
+            try:  # It is decoded again: finding may have read it in grey, and reduced.
                 picture = lineament.draw(result.image, result.faces, ellipses=self.covariance)
             except ImageError as error:
                 return Result(result.image, [], str(error))
