@@ -1,5 +1,6 @@
 """Training images, decoded once, reduced, and packed in one array that workers can share."""
 
+import mmap
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,11 @@ class ImagePack:
         offsets = np.cumsum([0, *(image.size for image in images)])
         layout = np.array([(at, *image.shape) for at, image in zip(offsets, images, strict=False)])
         return cls(np.concatenate([np.zeros(0, np.uint8), *map(np.ravel, images)]), layout)
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        # A worker whose memory grows later is taken to leak, and replaced: map every page now.
+        state["pixels"][:: mmap.PAGESIZE].sum()
+        self.__dict__.update(state)
 
     def __len__(self) -> int:
         return len(self.layout)
