@@ -1,4 +1,4 @@
-"""face68 from boxes on the 300-W test sets: accuracy, speed, robustness, uncertainty and pins."""
+"""Fits from boxes on the 300-W test sets: accuracy, speed, robustness, uncertainty and pins."""
 
 from dataclasses import replace
 
@@ -11,7 +11,10 @@ from lineament.calibration import CHI_SQUARE_90
 from lineament.detection.viola_jones import ViolaJones
 from lineament.evaluation.evaluate import on_object, score
 from lineament.formats.boxes import with_boxes
+from lineament.parallel import in_order
 from lineament.shape.gaussian import whiten
+
+_MODELS = ("face68", "deep68")
 
 
 def test_sets(data):
@@ -32,15 +35,21 @@ def report(data):
 
     tools = {"face68": tool("lineament"), "face68, effort=2": tool("lineament", effort=2)}
     runs = side_by_side(tools | {"dlib": tool("dlib")}, "fit", paths, boxes, rounds=5)
+    tools["deep68"] = tool("lineament", model="deep68")
+    runs |= side_by_side({"deep68": tools["deep68"]}, "fit", paths, boxes)  # Once is long enough.
     speed_table(f"One fit from a box, over the {len(full)} faces of 300-W full:", runs)
     errors = {label: _errors([found[0] for found in runs[label].found], full) for label in tools}
     rows = [[label, *(e[part].mean() for part in parts.values())] for label, e in errors.items()]
     table("Mean ec68 from the official boxes:", ["Model", *parts], rows)
 
     full = full.with_samples(replace(s, image=lineament.read_image(s.image)) for s in full)
-    fits = [model.fit(sample.image, sample.box) for sample in full]
     _report_boxes(model, full, paths, errors["face68"].mean(axis=1))
-    _report_uncertainty(model, full, fits, errors["face68"], parts, data)
+    fast, deep = (_uncertainty(lineament.load(name), full, parts, data) for name in _MODELS)
+    table(
+        "Uncertainty, pins and expression, on 300-W from the official boxes:",
+        ["Figure", *_MODELS],
+        [[*row, other[1]] for row, other in zip(fast, deep, strict=True)],
+    )
 
 
 def _errors(shapes, faces):
@@ -76,7 +85,9 @@ def _report_boxes(model, faces, paths, official):
     table("Other boxes, on 300-W full:", ["Box", "Faces", "Mean ec68", "Against official"], rows)
 
 
-def _report_uncertainty(model, faces, fits, errors, parts, data):
+def _uncertainty(model, faces, parts, data):
+    fits = list(in_order(lambda sample: model.fit(sample.image, sample.box), faces))
+    errors = _errors([fit.points for fit in fits], faces)
     truth, found = faces.shapes, np.array([fit.points for fit in fits])
     whitened = whiten(found - truth, np.array([fit.covariance for fit in fits]))
     inside = np.square(whitened).sum(axis=2) < CHI_SQUARE_90
@@ -94,13 +105,16 @@ def _report_uncertainty(model, faces, fits, errors, parts, data):
         blanks.append(model.fit(image, (*corner, *(corner + side))).confidence)
     for label, bad in (("failed fits", confidence[failed]), ("face-free crops", np.array(blanks))):
         auc = np.sign(confidence[~failed, None] - bad).mean() / 2 + 0.5
-        rows.append([f"ROC AUC of confidence, good fits against {len(bad)} {label}", f"{auc:.3f}"])
+        figure = f"{auc:.3f} ({len(bad)})"
+        rows.append([f"ROC AUC of confidence, good fits against {label} (how many)", figure])
 
     order = np.argsort(-errors, axis=1)
-    pinned = [
-        model.fit(sample.image, sample.box, pins={i: sample.points[i] for i in worst[:5]}).points
-        for sample, worst in zip(faces, order, strict=True)
-    ]
+
+    def refit(index):
+        sample, pins = faces[index], {i: truth[index, i] for i in order[index, :5]}
+        return model.fit(sample.image, sample.box, pins=pins).points
+
+    pinned = list(in_order(refit, range(len(faces))))
     before, after = (
         np.take_along_axis(e, order[:, 5:], 1).mean() for e in (errors, _errors(pinned, faces))
     )
@@ -118,6 +132,4 @@ def _report_uncertainty(model, faces, fits, errors, parts, data):
         rows.append(
             [f"Correlation of predicted with labelled {name} opening", np.corrcoef(gaps)[0, 1]]
         )
-    table(
-        "Uncertainty, pins and expression, on 300-W from the official boxes:", ["Figure", ""], rows
-    )
+    return rows

@@ -1,41 +1,68 @@
-"""Train the bundled face68. It resumes from its checkpoint."""
+"""Train the bundled face68 and deep68. It resumes from its checkpoints."""
 
 from dataclasses import replace
+from functools import partial
 
-from data import arguments, backgrounds, bundled, figures, wider, wild_faces
+import numpy as np
+from data import arguments, backgrounds, bundled, figures, muct_people, pick, wider, wild_faces
 
 import lineament
-from lineament import NetworkSettings, Schedule
+from lineament import NetworkSettings, Scene, Schedule, TeacherSettings
+from lineament.geometry import bounding_box
 from lineament.progress import bars
 
-SETTINGS = NetworkSettings(
+ON_LABELS = NetworkSettings(
     sizes=(24, 34, 50, 74, 98),
     units=(8, 16, 24, 24, 24),
     width=160,
     dropout=0.15,
     schedule=Schedule(views=2_300_000, reuse=14, batch=512, rate=2e-3, decay=0.25),
 )
+# Taught, it does as well without its first stage.
+TAUGHT = replace(
+    ON_LABELS,
+    sizes=ON_LABELS.sizes[1:],
+    units=ON_LABELS.units[1:],
+    dropout=0.05,
+    schedule=Schedule(views=680_000, reuse=4, batch=256, rate=5e-4, decay=0.1),
+)
 CARD = {
-    "name": "face68",
     "method": "network",
-    "data": "300-W's training faces (Sagonas et al. 2013), less 138 that calibrate it. "
-    "WIDER FACE boxes (Yang et al. 2016) and backgrounds (J. Söderberg's haarcascade-negatives) "
-    "teach only its confidence",
-    "terms": "Non-commercial use only, as the data's terms require",
+    "data": "300-W's training faces (Sagonas et al. 2013), less 138 that calibrate it. Also "
+    "faces of WIDER FACE (Yang et al. 2016) and MUCT (Milborrow, Morkel and Nicolls 2010), "
+    "model-labelled by its teacher. Backgrounds (J. Söderberg's haarcascade-negatives) teach only "
+    "its confidence",
+    "terms": "Non-commercial, academic use only, as the data's terms require",
     "recipe": "python recipes/face68.py DATA",
 }
 
 
-def build(data, checkpoint, settings=SETTINGS, progress=bars):
+def unlabelled(data):
+    """WIDER's faces, and a third of MUCT's shots, of which only the boxes are used."""
+    studio = [s for s in muct_people(data)[0] if pick([True, False, False], s.image)]
+    return wider(data, "train") + [
+        Scene(s.image, np.array([bounding_box(s.points)])) for s in studio
+    ]
+
+
+def main():
+    options = arguments(__doc__, bundled("face68"))
+    data, folder = options.data, options.checkpoints
     scenes = wider(data, "train") + backgrounds(data, "train")
-    faces = wild_faces(data)
-    model = lineament.train(
-        faces, settings, scenes=scenes, checkpoint=checkpoint, progress=progress
-    )
-    measured = figures(model, data, "300w/common", "300w/challenging")
-    return replace(model, card={**model.card, **CARD, "figures": measured})
+    train = partial(lineament.train, wild_faces(data), scenes=scenes, progress=bars)
+    first = train(ON_LABELS, checkpoint=folder / "face68.pt")
+    # The second finds both checkpoints finished, and has only to be calibrated.
+    for name, keep in (("face68", False), ("deep68", True)):
+        model = train(
+            replace(TAUGHT, teacher=TeacherSettings(keep=keep)),
+            start=first,
+            unlabelled=unlabelled(data),
+            checkpoint=folder / "taught.pt",
+        )
+        measured = figures(model, data, "300w/common", "300w/challenging")
+        model = replace(model, card={**model.card, **CARD, "name": name, "figures": measured})
+        model.save(options.output.with_stem(name) if keep else options.output)
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, bundled("face68"))
-    build(options.data, options.checkpoints / "face68.pt").save(options.output)
+    main()

@@ -30,7 +30,7 @@ CHANGES = [
 ]
 
 
-@pytest.fixture(scope="module", params=["face68", "stasm77", "basm68", "leaf"])
+@pytest.fixture(scope="module", params=["face68", "deep68", "stasm77", "basm68", "leaf"])
 def arrays(request, tmp_path_factory, leaf_model):
     path = tmp_path_factory.mktemp("fuzz") / "model"
     (leaf_model if request.param == "leaf" else lineament.load(request.param)).save(path)

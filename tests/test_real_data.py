@@ -4,12 +4,18 @@ import lineament
 
 
 def test_face68_from_the_official_boxes(data):
-    for name, floor in (("common", 3.1), ("challenging", 5.5)):
+    for name, floor in (("common", 3.0), ("challenging", 5.2)):
         folder = data / "300w" / name
         faces = lineament.read_dataset(folder)
         summary = lineament.evaluate(lineament.load(), faces, boxes=folder / "boxes.csv").summary
         assert (summary["measure"], summary["start"]) == ("ec68", "boxes")
         assert summary["mean"] < floor
+
+
+def test_deep68_on_the_challenging_faces(data):
+    folder = data / "300w" / "challenging"
+    faces, model = lineament.read_dataset(folder), lineament.load("deep68")
+    assert lineament.evaluate(model, faces, boxes=folder / "boxes.csv").summary["mean"] < 5
 
 
 def test_find_misses_few_challenging_faces(data):

@@ -12,9 +12,9 @@ from lineament.geometry import bounding_box
 from lineament.shape.gaussian import whiten
 from lineament.training.asm import whiskers
 from lineament.training.augmentation import Augmentation, Augmenter
+from lineament.training.cascades import mean_shape
 from lineament.training.examples import spoiled_points
 from lineament.training.specimens import Specimens
-from lineament.training.trainer import mean_shape
 
 NEW = leaves(20, seed=1)
 SMALL_NETWORK = NetworkSettings(
@@ -73,6 +73,10 @@ def test_the_network_learns_an_object_and_resumes(tmp_path, monkeypatch):
     )
     assert totals[0] - totals[1] == 10
     check_on_new_leaves(model, 1.2)
+    brief = replace(SMALL_NETWORK, sizes=(1, 1), units=(8, 8), schedule=Schedule(64, 1, rate=1e-5))
+    resumed = lineament.train(dataset, brief, start=model)
+    assert [round(stage.framing.size) for stage in resumed.cascade.stages] == [48, 72]
+    assert distance(resumed.fit(NEW[0].image, start=NEW[0].points + 2).points, NEW[0].points) < 1.5
     with pytest.raises(LineamentError, match="other data or settings"):
         lineament.train(dataset, replace(SMALL_NETWORK, dropout=0), checkpoint=checkpoint)
 

@@ -83,7 +83,7 @@ __all__ = [
     "write_dataset",
     "write_report",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from lineament.batch.finding import find_all

@@ -43,7 +43,7 @@ from lineament.shape.pca import ShapeModel
 from lineament.strategies import Strategy
 
 DEFAULT_MODEL = "face68"
-BUNDLED_MODELS = ("face68", "stasm77", "basm68")
+BUNDLED_MODELS = ("face68", "deep68", "stasm77", "basm68")
 _WORTH_DETAIL = 1.5  # Times the size in `detail`'s frame.
 
 
@@ -282,7 +282,7 @@ _KINDS = KINDS | {"model": Model}
 
 
 def load(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
-    """A bundled model by name ("face68", "stasm77" or "basm68"), or a model file by path."""
+    """A bundled model ("face68", "deep68", "stasm77" or "basm68"), or a model file by path."""
     if isinstance(model, str) and model.lower() in BUNDLED_MODELS:
         return _bundled(model.lower())
     if not Path(model).exists() or Path(model).is_dir():

@@ -11,7 +11,7 @@ from lineament.formats.names import ENDINGS
 
 SCHEMES = "ibug68, stasm77, muct76, xm2vts68, imm58, ar22, bioid20, me17 or a TOML file"
 OVERLAY = ".landmarks"  # In the name of each overlay, so that it is not taken for an input.
-MODEL_HELP = "A bundled model (face68, stasm77, basm68) or a model file."
+MODEL_HELP = "A bundled model (face68, deep68, stasm77, basm68) or a model file."
 ModelName = Annotated[str, typer.Option("--model", "-m", help=MODEL_HELP)]
 MinFace = Annotated[float, typer.Option(help="The smallest face, as a share of the longer side.")]
 MaxFaces = Annotated[int | None, typer.Option(min=1, help="Keep only the largest faces.")]

@@ -1,4 +1,4 @@
-"""Stacked hourglasses (Newell et al. 2016): a convolutional network that gives each point a map.
+"""Stacked hourglasses: a convolutional network that gives each point a map.
 
 It is a hundred times slower than the hinge network, and learns more from the same labels.
 """

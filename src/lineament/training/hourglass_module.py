@@ -12,7 +12,7 @@ from lineament.training.layers import Layer
 class HourglassNetwork(nn.Module):
     def __init__(self, points: int, widths: tuple[int, ...], stacks: int, dropout: float) -> None:
         super().__init__()
-        self.widths, self.stacks, self.dropout = widths, stacks, dropout
+        self.finest, self.dropout = widths[0], dropout
         self.wires = wiring(widths, stacks, points)
         self.layers = nn.ModuleList(
             nn.Conv2d(wire.inputs, wire.outputs, 1) if wire.is_map else Layer(*wire[1:5])
@@ -35,14 +35,13 @@ class HourglassNetwork(nn.Module):
         values = [
             functional.pixel_unshuffle(pixels, BLOCK).contiguous(memory_format=torch.channels_last)
         ]
-        half = torch.bfloat16 if self.training else torch.float16
-        with torch.autocast("cuda", half, squares.is_cuda, cache_enabled=False):
+        with torch.autocast("cuda", torch.bfloat16, squares.is_cuda, cache_enabled=False):
             for wire, layer in zip(self.wires, self.layers, strict=True):
                 source = values[wire.source]
                 if wire.plus is None:
                     values.append(layer(source))
                     continue
-                if wire.inputs > self.widths[0]:
+                if wire.inputs > self.finest:
                     source = functional.dropout2d(source, self.dropout, self.training)
                 values.append(layer(source, values[wire.plus]))
         maps = (value for wire, value in zip(self.wires, values[1:], strict=True) if wire.is_map)
@@ -55,11 +54,6 @@ class HourglassNetwork(nn.Module):
             rows = weight.permute(0, 2, 3, 1).flatten(1)
             layers.append(Dense.rounded(rows[None].numpy(force=True), bias[None].numpy(force=True)))
         return tuple(layers)
-
-    @torch.no_grad()
-    def locate(self, squares: Tensor) -> Tensor:
-        """(batch, points, 2), in the squares' pixels."""
-        return (_centres(self.maps(squares)[-1].flatten(2).softmax(dim=2)) + 0.5) * CELL - 0.5
 
 
 def _centres(shares: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Training the hinge networks, on rehearsals of the very stages that are being trained."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import torch
 
@@ -15,31 +17,37 @@ from lineament.training.rehearsal import Rehearsal
 from lineament.training.rounds import learn
 from lineament.training.settings import NetworkSettings
 from lineament.training.specimens import Scenes
-from lineament.training.squares import Squares
-from lineament.training.teacher import Teacher
 
 
 def train_networks(
     augmenter: Augmenter,
     scenes: Scenes,
-    teacher: Teacher | None,
+    start: Sequence[Stage],
     settings: NetworkSettings,
     seed: int,
     checkpoint: Path | None,
     progress: Progress,
 ) -> tuple[Stage, ...]:
+    """With `start`, its stages go on learning, and the settings do not shape the networks."""
     torch.manual_seed(seed)
     mean = augmenter.mean
-    framings = [Framing(mean * size, BLOCK_HAT_MARGIN) for size in settings.sizes]
-    networks = [
-        StageNetwork(len(mean), size, units, settings.width, settings.dropout)
-        for size, units in zip(settings.sizes, settings.units, strict=True)
-    ]
+    if start:
+        framings = [stage.framing for stage in start]
+        networks = [
+            StageNetwork.of(cast(NetworkExpert, stage.expert), stage.framing.size, settings.dropout)
+            for stage in start
+        ]
+    else:
+        framings = [Framing(mean * size, BLOCK_HAT_MARGIN) for size in settings.sizes]
+        networks = [
+            StageNetwork(len(mean), size, units, settings.width, settings.dropout)
+            for size, units in zip(settings.sizes, settings.units, strict=True)
+        ]
 
     def stages() -> list[tuple[Framing, NetworkExpert]]:
         return [(f, network.expert()) for f, network in zip(framings, networks, strict=True)]
 
-    rehearsal = Rehearsal(augmenter, scenes, Squares(augmenter) if teacher else None)
+    rehearsal = Rehearsal(augmenter, scenes)
     learn(
         CascadeNetwork(networks),
         rehearsal,
@@ -47,9 +55,7 @@ def train_networks(
         rehearsal.record_type(len(networks)),
         settings.schedule,
         seed,
-        (checkpoint, repr((settings, augmenter.specimens.checksum))),
+        (checkpoint, repr((settings, augmenter.specimens.checksum, len(start)))),
         progress,
-        teacher.with_targets if teacher else list,
     )
-    kept = [teacher.stage()] if teacher and settings.teacher and settings.teacher.keep else []
-    return (*(Stage(*stage) for stage in stages()), *kept)
+    return tuple(Stage(*stage) for stage in stages())

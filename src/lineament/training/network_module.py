@@ -40,6 +40,25 @@ class StageNetwork(nn.Module):
         for parameter in (*self.shared_out.parameters(), *self.own_out.parameters()):
             nn.init.zeros_(parameter)
 
+    @classmethod
+    def of(cls, expert: NetworkExpert, size: float, dropout: float) -> "StageNetwork":
+        """The reverse of `expert`, to go on learning from."""
+        network = cls(
+            expert.point_count, size, expert.local.shape[1], expert.summary.shape[1], dropout
+        )
+        for name, layer in network.named_children():
+            weight, bias = map(torch.tensor, getattr(expert, name).unrounded())
+            if layer is network.local:
+                weight, bias = (
+                    weight / _DESCRIPTOR_GAIN,
+                    bias + weight.sum(dim=2) * _DESCRIPTOR_MEAN,
+                )
+            own_weight, own_bias = layer.parameters()
+            outputs, inputs = own_weight.shape[-2:]
+            own_weight.data.copy_(weight[:, :outputs, :inputs].reshape(own_weight.shape))
+            own_bias.data.copy_(bias[:, :outputs].reshape(own_bias.shape))
+        return network
+
     def forward(
         self, descriptors: Tensor, deviations: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -89,12 +108,10 @@ class CascadeNetwork(nn.Module):
         offsets: Tensor,
         present: Tensor,
         hand_labelled: Tensor,
-        targets: Tensor | None = None,
     ) -> Tensor:
         """The loss on a batch of rehearsal records.
 
-        The points learn from `targets`, if there are any. The spreads learn from people's labels
-        alone, since those are what they are to hold.
+        The spreads learn from people's labels alone, since those are what they are to hold.
         """
         memory = deviations.new_zeros(len(present), self.stages[0].refine.in_features)
         outputs, logits = [], []
@@ -106,8 +123,7 @@ class CascadeNetwork(nn.Module):
 
         known = ~offsets[..., 0].isnan()
         errors = output[..., :2] - offsets.nan_to_num()
-        misses = errors if targets is None else output[..., :2] - targets.nan_to_num()
-        distance = (misses.square().sum(dim=-1) + 1e-3).sqrt()
+        distance = (errors.square().sum(dim=-1) + 1e-3).sqrt()
         surprise = _surprise(errors.detach(), output[..., 2:]) * hand_labelled[:, None, None]
         absence = functional.binary_cross_entropy_with_logits(
             logit, present[:, None].expand_as(logit)

@@ -12,10 +12,9 @@ from lineament.arrays import Array
 from lineament.experts.network import NetworkExpert
 from lineament.features.frames import Frame, Framing, Region
 from lineament.features.hat import BLOCK_HAT_LENGTH, describe_blocks
-from lineament.geometry import bounding_box, box_overlaps, box_size, box_to_box, invert, transform
+from lineament.geometry import bounding_box, box_overlaps, box_size, box_to_box, transform
 from lineament.training.augmentation import Augmenter, jolt
 from lineament.training.specimens import Scenes
-from lineament.training.squares import Squares
 
 DESCRIPTOR_LEVELS = 400  # Descriptors are recorded as bytes. Values above 0.64 are very rare.
 MODEL_LABELLED = "model-labelled"  # The tag of a specimen that a teacher labelled.
@@ -24,24 +23,19 @@ _SMALLEST_BOX = 14  # px
 
 @dataclass(frozen=True, eq=False)
 class Rehearsal:
-    """With `squares`, each view is also recorded for a teacher to answer."""
-
     augmenter: Augmenter
     scenes: Scenes
-    squares: Squares | None = None
 
     def record_type(self, stages: int) -> np.dtype[np.void]:
         """`offsets` lead to the true points, and are NaN where those are unknown."""
         points = len(self.augmenter.mean)
-        fields: list[tuple[str, type, tuple[int, ...]]] = [
+        fields = [
             ("descriptors", np.uint8, (stages, points, BLOCK_HAT_LENGTH)),
             ("deviations", np.float32, (stages, points, 2)),
             ("offsets", np.float32, (stages, points, 2)),
-            ("present", np.float32, ()),
-            ("hand_labelled", np.float32, ()),
+            ("present", np.float32),
+            ("hand_labelled", np.float32),
         ]
-        if self.squares:
-            fields += [*self.squares.fields, ("from_square", np.float32, (stages, 2, 2))]
         return np.dtype(fields)
 
     def fill(
@@ -51,16 +45,12 @@ class Rehearsal:
         for record in records:
             image, truth, start, record["present"], record["hand_labelled"] = self._problem(rng)
             region, points, memory = Region(image, start), start, None
-            if self.squares:
-                to_image = self.squares.record(record, image, truth, rng, 0.5)[:, :2]
             for number, (framing, expert) in enumerate(stages):
                 frame = framing.cut(region, points)
                 descriptors = describe_blocks(frame.pixels, frame.points)
                 cv2.convertScaleAbs(descriptors, record["descriptors"][number], DESCRIPTOR_LEVELS)
                 record["deviations"][number] = frame.deviation
                 record["offsets"][number] = frame.from_image(truth) - frame.points
-                if self.squares:
-                    record["from_square"][number] = invert(frame.to_image)[:, :2] @ to_image
                 if number + 1 < len(stages):
                     estimate, _, memory = expert.read(descriptors, frame, memory)
                     found = transform(frame.to_image, estimate.points)

@@ -22,7 +22,6 @@ from lineament.training.workshop import CHUNK, Supplier, Workshop
 
 _LARGEST_WINDOW = 7 << 30  # bytes
 _CHECKPOINT_SECONDS = 120
-Digest = Callable[[list[torch.Tensor]], list[torch.Tensor]]
 
 
 def learn(
@@ -34,14 +33,12 @@ def learn(
     seed: int,
     checkpoint: tuple[Path | None, str],
     progress: Progress,
-    digest: Digest = list,
 ) -> None:
     """Train `module`, which takes the fields of a batch of records and returns its loss.
 
     Args:
         snapshot: What the supplier is told of the module at the start of each round.
         checkpoint: Where progress is kept, and a description of the run that it must match.
-        digest: Turns the fields of some new records into those that `module` takes.
     """
     device, (path, recipe) = best_device(), checkpoint
     module.to(device)
@@ -70,7 +67,7 @@ def learn(
                 pending = workshop.begin(snapshot(), seed, number + 1)
             if device.type == "cpu":  # The cores cannot do both jobs at once.
                 list(pending)
-            window.add(digest(_fields(workshop.records(number), device)))
+            window.add(_fields(workshop.records(number), device))
             torch.manual_seed(seed * rounds + number)
             descent.advance(steps)
             if path and (number + 1 == rounds or time.monotonic() - saved_at > _CHECKPOINT_SECONDS):

@@ -143,7 +143,6 @@ class TeacherSettings:
     Attributes:
         widths: The channels at each of 2 to 5 scales, the finest first. Multiples of 16.
         stacks: Hourglasses in series.
-        share: How much of each target is the teacher's answer, and not the label.
         keep: Keep it in the model, whose fits are then closer and a hundred times slower.
     """
 
@@ -151,12 +150,9 @@ class TeacherSettings:
     stacks: int = 2
     schedule: Schedule = Schedule(views=620_000, reuse=1.5, batch=64, rate=2e-3, decay=0.15)
     dropout: float = 0.05
-    share: float = 0.8
     keep: bool = field(default=False, repr=False)  # Either way, the checkpoints are the same.
 
     def __post_init__(self) -> None:
-        if not 0 <= self.share <= 1:
-            raise LineamentError(f"a teacher's share must be 0 to 1, got {self.share}")
         wiring(self.widths, self.stacks, 1)  # It refuses what cannot be built.
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from lineament.arrays import Array
 from lineament.experts.hourglass import MARGIN, SIDE, SIZE, square
@@ -19,11 +18,9 @@ class Squares:
     augmenter: Augmenter
 
     @property
-    def fields(self) -> list[tuple[str, type, tuple[int, ...]]]:
-        return [
-            ("square", np.uint8, (SIDE, SIDE)),
-            ("points", np.float32, self.augmenter.mean.shape),
-        ]
+    def record_type(self) -> np.dtype[np.void]:
+        shape = self.augmenter.mean.shape
+        return np.dtype([("square", np.uint8, (SIDE, SIDE)), ("points", np.float32, shape)])
 
     @cached_property
     def framing(self) -> Framing:
@@ -33,19 +30,9 @@ class Squares:
         rng = np.random.default_rng(seed)
         for record in records:
             image, truth = self.augmenter.view(self.augmenter.draw(rng), rng)
-            self.record(record, image, truth, rng, 2.2 if rng.random() < 0.25 else 1)
-
-    def record(
-        self, record: Array, image: Array, truth: Array, rng: Generator, noise: float
-    ) -> Array:
-        """Returns the map from the frame to the image."""
-        if np.isnan(truth).all():
-            record["square"], record["points"] = 0, truth
-            return np.eye(2, 3)
-        start = align(self.augmenter.mean, truth)
-        start += np.nan_to_num(truth - start) * rng.random()
-        start = jolt(start, rng, 0.035 * noise, 0.06 * noise, 6 * noise)
-        frame = self.framing.cut(Region(image, start), start)
-        record["square"], corner = square(frame)
-        record["points"] = frame.from_image(truth) - corner
-        return frame.to_image
+            noise, start = 2.2 if rng.random() < 0.25 else 1, align(self.augmenter.mean, truth)
+            start += np.nan_to_num(truth - start) * rng.random()
+            start = jolt(start, rng, 0.035 * noise, 0.06 * noise, 6 * noise)
+            frame = self.framing.cut(Region(image, start), start)
+            record["square"], corner = square(frame)
+            record["points"] = frame.from_image(truth) - corner
