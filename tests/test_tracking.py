@@ -119,13 +119,3 @@ def test_the_talking_clip_is_tracked_in_every_frame(data):
     tracker = Tracker()
     fits = [tracker.update(f.pixels, f.time) for f in lineament.Video(data / "video/carphone.mp4")]
     assert [[fit.track_id for fit in frame] for frame in fits] == [[0]] * 120
-
-
-def test_a_track_comes_to_the_mean_of_its_fit_and_the_mirrored_one(portrait):
-    model, tracker = lineament.load(), lineament.Tracker(max_faces=1)
-    plain = lineament.Tracker(smoothing=False, max_faces=1)
-    for _ in range(30):
-        (face,), (raw,) = tracker.update(portrait), plain.update(portrait)
-    (other,) = model.find(portrait[:, ::-1], max_faces=1)
-    both = (raw.points + model.scheme.mirrored(other.points, portrait.shape[1])) / 2
-    assert distance(face.points, both) < 0.5 * distance(raw.points, both)

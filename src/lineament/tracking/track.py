@@ -7,7 +7,6 @@ import numpy as np
 from lineament.arrays import Array, Box
 from lineament.cascade import Outcome
 from lineament.geometry import bounding_box, box_size
-from lineament.tracking.lean import Lean
 from lineament.tracking.smoothing import Smoother
 
 _STEADYING = 0.3  # Seconds over which the course is averaged, on which a hidden object coasts.
@@ -29,7 +28,6 @@ class Track:
         self.seen, self.missed, self.estranged = time, 0, False
         self.look, self.looked = look, time
         self.smoother: Smoother | None = None
-        self.lean: Lean | None = None
         self._velocity = self._course = 0j
 
     def expected(self, time: float) -> Array:
@@ -40,7 +38,7 @@ class Track:
     def advance(self, outcome: Outcome, time: float) -> None:
         box, seconds = bounding_box(outcome.points), time - self.seen
         if self.missed or self.estranged:
-            self._velocity, self.smoother, self.lean = 0j, None, None
+            self._velocity, self.smoother = 0j, None
         elif seconds > 0:
             move = _centre(box) - _centre(self.box)
             # Noise over a very short step must not become a great speed.

@@ -13,9 +13,8 @@ from lineament.detection.screening import Placed
 from lineament.errors import LineamentError
 from lineament.fit import Fit
 from lineament.formats.images import ImageSource, as_pixels
-from lineament.geometry import align, bounding_box, box_overlaps, box_size, size_of
+from lineament.geometry import bounding_box, box_overlaps, box_size, size_of
 from lineament.model import DEFAULT_MODEL, Model, load
-from lineament.tracking.lean import Lean
 from lineament.tracking.looks import Cuts, Looks
 from lineament.tracking.smoothing import Smoother, neighbours_in
 from lineament.tracking.track import Track
@@ -85,7 +84,7 @@ class Tracker:
         for track in self._tracks:
             if outcome := found.get(track):
                 track.advance(outcome, now)
-                fits.append(self._fit_of(track, seconds, pixels))
+                fits.append(self._fit_of(track, seconds, (pixels.shape[1], pixels.shape[0])))
             else:
                 track.missed += 1
         self._remember_looks(pixels, now, found)
@@ -165,28 +164,14 @@ class Tracker:
                 found[self._tracks[-1]] = outcome
                 self._numbers += 1
 
-    def _fit_of(self, track: Track, seconds: float, pixels: Array) -> Fit:
+    def _fit_of(self, track: Track, seconds: float, size: tuple[int, int]) -> Fit:
         points, covariance, confidence = track.outcome[:3]
         if track.smoother is not None:
             points = track.smoother.update(points, covariance, seconds)
-            points += self._unleaning(track, pixels)
         else:
             track.smoother = Smoother(points, self._neighbours) if self._smoothing else None
             points = points.copy()
-        size = pixels.shape[1], pixels.shape[0]
         return Fit(points, covariance, confidence, self.model.scheme, track.number, size)
-
-    def _unleaning(self, track: Track, pixels: Array) -> Array | float:
-        """Most of what `effort=2` gains, for an eighth of its cost."""
-        outcome, mean = track.outcome, self.model.cascade.mean
-        if not self.model.scheme.mirror_pairs or self.model.multiview or outcome.belief:
-            return 0.0
-        track.lean = track.lean or Lean(mean)
-        if track.lean.due:
-            mirrored = self.model.views.pair(0)[1].run(pixels, align(mean, outcome.points), None)
-            if _holds(mirrored):
-                track.lean.learn(outcome.points, mirrored.points)
-        return track.lean.offsets(outcome.points)
 
     def _remember_looks(self, pixels: Array, now: float, found: dict[Track, Outcome]) -> None:
         """Only in the clear, or a track would learn the look of what hides it."""
