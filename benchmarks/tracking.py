@@ -67,7 +67,7 @@ def _report_against_mediapipe(faces, to_68):
     images, figures, frames = [s.image for s in faces], {}, 150
     for changes in ({}, {"sway": 0.5, "speak": (3, 2)}):
         scripts = [script_of(s, frames, seed=seed, **changes) for seed, s in enumerate(faces)]
-        runs = side_by_side(tools, "track", images, scripts, rounds=1 if changes else 3)
+        runs = side_by_side(tools, "track", images, scripts, rounds=3)
         truth, found = [], {label: [] for label in ("`find` on each frame", *tools)}
         for image, script in zip(images, scripts, strict=True):
             for frame, points in Sequence(str(image), **script):
