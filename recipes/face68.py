@@ -51,7 +51,7 @@ def main():
     scenes = wider(data, "train") + backgrounds(data, "train")
     train = partial(lineament.train, wild_faces(data), scenes=scenes, progress=bars)
     first = train(ON_LABELS, checkpoint=folder / "face68.pt")
-    # The second finds both checkpoints finished, and has only to be calibrated.
+    # The second finds both checkpoints finished, so it only labels again and calibrates.
     for name, keep in (("face68", False), ("deep68", True)):
         model = train(
             replace(TAUGHT, teacher=TeacherSettings(keep=keep)),

@@ -45,7 +45,7 @@ def learn(
     per_round = CHUNK * min(128, math.ceil(schedule.views / 60 / CHUNK))
     rounds = math.ceil(schedule.views / per_round)
     steps = math.ceil(per_round * schedule.reuse / schedule.batch)
-    window = _Window(rounds // 8 + 1, device)
+    window = _Window(kind, per_round, rounds // 8 + 1, device)
     descent = Descent(
         module,
         lambda: module(*window.batch(schedule.batch)),
@@ -67,7 +67,7 @@ def learn(
                 pending = workshop.begin(snapshot(), seed, number + 1)
             if device.type == "cpu":  # The cores cannot do both jobs at once.
                 list(pending)
-            window.add(_fields(workshop.records(number), device))
+            window.add(workshop.records(number))
             torch.manual_seed(seed * rounds + number)
             descent.advance(steps)
             if path and (number + 1 == rounds or time.monotonic() - saved_at > _CHECKPOINT_SECONDS):
@@ -75,35 +75,32 @@ def learn(
                 saved_at = time.monotonic()
 
 
-def _fields(records: Array, device: torch.device) -> list[torch.Tensor]:
-    rows = torch.from_numpy(np.asarray(records).view(np.uint8).reshape(len(records), -1)).to(device)
-    return [
-        rows[:, offset : offset + field.itemsize]
-        .view(getattr(torch, field.base.name))
-        .reshape(len(rows), *field.shape)
-        for field, offset, *_ in (records.dtype.fields or {}).values()
-    ]
-
-
 class _Window:
-    """The latest rounds of records, on the training device."""
+    """The latest rounds of rehearsals, on the training device."""
 
-    def __init__(self, rounds: int, device: torch.device) -> None:
-        self._rounds, self._added, self._fields = rounds, 0, list[torch.Tensor]()
+    def __init__(
+        self, kind: np.dtype[np.void], per_round: int, rounds: int, device: torch.device
+    ) -> None:
+        rounds = max(1, min(rounds, _LARGEST_WINDOW // (per_round * kind.itemsize)))
+        self._rows = torch.empty(
+            rounds * per_round, kind.itemsize, dtype=torch.uint8, device=device
+        )
+        self._kind, self._added = kind, 0
         self._filled = torch.zeros((), dtype=torch.int64, device=device)
 
-    def add(self, fields: list[torch.Tensor]) -> None:
-        count = len(fields[0])
-        if not self._fields:
-            rounds = max(1, min(self._rounds, _LARGEST_WINDOW // sum(f.nbytes for f in fields)))
-            self._fields = [field.new_empty(rounds * count, *field.shape[1:]) for field in fields]
-        at = self._added % len(self._fields[0])
-        for kept, new in zip(self._fields, fields, strict=True):
-            kept[at : at + count] = new
-        self._added += count
-        self._filled.fill_(min(self._added, len(self._fields[0])))
+    def add(self, records: Array) -> None:
+        at = self._added % len(self._rows)
+        rows = np.asarray(records).view(np.uint8).reshape(len(records), -1)
+        self._rows[at : at + len(rows)] = torch.from_numpy(rows)
+        self._added += len(rows)
+        self._filled.fill_(min(self._added, len(self._rows)))
 
     def batch(self, size: int) -> list[torch.Tensor]:
         """Each field of some records, drawn by chance."""
-        chosen = torch.randint(1 << 40, (size,), device=self._filled.device) % self._filled
-        return [field[chosen] for field in self._fields]
+        rows = self._rows[torch.randint(1 << 40, (size,), device=self._rows.device) % self._filled]
+        return [
+            rows[:, offset : offset + field.itemsize]
+            .view(getattr(torch, field.base.name))
+            .reshape(size, *field.shape)
+            for field, offset, *_ in (self._kind.fields or {}).values()
+        ]

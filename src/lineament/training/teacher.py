@@ -14,10 +14,11 @@ import numpy as np
 import torch
 
 from lineament.arrays import Array
+from lineament.detection.detections import Starts
 from lineament.experts.hourglass import SIZE, HourglassExpert
 from lineament.features.frames import Framing
 from lineament.formats.images import read_image
-from lineament.geometry import bounding_box, box_overlaps, box_size, box_to_box, imputed, transform
+from lineament.geometry import bounding_box, box_overlaps, box_size, imputed
 from lineament.parallel import in_parallel
 from lineament.progress import Progress
 from lineament.records import Dataset, Sample, Scene
@@ -48,7 +49,7 @@ class Teacher:
     def lessons(self, own: Dataset, scenes: Sequence[Scene], progress: Progress) -> Dataset:
         """`own`, then its labels for those, and for the boxed objects that it is sure of."""
         stage, mean = self.stage, self.framing.template
-        passes = [Stage(self.framing, self.expert)] * _PASSES
+        passes, starts = [Stage(self.framing, self.expert)] * _PASSES, Starts(mean, own.scheme)
 
         def relabel(sample: Sample) -> Sample:
             image, start = read_image(sample.image, grey=True), imputed(sample.points, mean)
@@ -58,8 +59,7 @@ class Teacher:
             boxes = [box for box in scene.boxes if box_size(box) >= _SMALLEST_BOX]
             image, samples = read_image(scene.image, grey=True), []
             for box in boxes:
-                placing = box_to_box(bounding_box(mean[own.scheme.boxed]), tuple(box))
-                state = search(passes, image, transform(placing, mean))
+                state = search(passes, image, starts.in_box(tuple(box)))
                 overlap = box_overlaps(np.array([bounding_box(state.points)]), box[None])
                 doubt = math.exp(state.evidence[-EVIDENCE_PER_STAGE]) / SIZE
                 if doubt < _MOST_DOUBT and overlap > _LEAST_OVERLAP:
