@@ -34,9 +34,10 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def spell_for(monkeypatch):
-    def choose(triple):
+    def choose(triple, is_wide=False):
         spelling = simd._spelling(triple)
         monkeypatch.setattr(simd, "_spelling", lambda _: spelling)
+        monkeypatch.setattr(simd, "_has_wide_registers", lambda _: is_wide)
 
     return choose
 
@@ -54,21 +55,23 @@ def test_vector_loads_are_covered_by_bounds_checks(offset):
 
 @pytest.mark.parametrize("triple", [LINUX_X86, M1])
 @pytest.mark.parametrize("kind", [np.int8, np.int16])
-def test_pair_products_are_exact_in_both_spellings(triple, kind, spell_for):
+@pytest.mark.parametrize("pairs", [1, 2])
+def test_pair_products_are_exact_in_both_spellings(triple, kind, pairs, spell_for):
     spell_for(triple)
+    multiply = simd.add_pair_products if pairs == 1 else simd.add_two_pairs_products
 
     @numba.njit
     def products(sums, weights, inputs, out):
-        total = simd.add_pair_products(simd.load(sums, 0), weights, 1, inputs, 1)
-        simd.store(out, 0, simd.to_floats(total))
+        simd.store_shorts(out, 0, multiply(simd.load(sums, 0), weights, 1, inputs, 1), 0, -99)
 
     rng = np.random.default_rng(0)
-    weights = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, 17, kind, endpoint=True)
-    inputs = np.array([5, -32768, 12345], np.int16)
-    exact = weights[1:].reshape(8, 2).astype(np.int64) @ inputs[1:]
-    out = np.empty(8, np.float32)
-    products((np.arange(8) - exact).astype(np.int32), weights, inputs, out)
-    assert_array_equal(out, np.arange(8))
+    weights = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, 33, kind, endpoint=True)
+    inputs = np.array([5, -32768, 12345, 32767, -7], np.int16)
+    own_inputs = inputs[1 : 1 + 2 * pairs].reshape(-1, 2).repeat(16 // pairs, axis=0)
+    exact = (weights[1:].reshape(16, 2).astype(np.int64) * own_inputs).sum(axis=1)
+    out = np.empty(16, np.int16)
+    products((np.arange(16) - exact).astype(np.int32), weights, inputs, out)
+    assert_array_equal(out, np.arange(16))
 
 
 def inner_loop(triple, processor, multiply):
@@ -109,12 +112,13 @@ def inner_loop(triple, processor, multiply):
         (M1, "apple-m1", "smlal", 32, 45),
         (LINUX_ARM, "generic", "smlal", 32, 45),
         (LINUX_X86, "x86-64-v3", "pmaddwd", 8, 27),  # Of which 5 run the loop.
+        (LINUX_X86, "znver4", "vpdpwssd", 8, 22),
     ],
 )
 def test_the_convolutions_inner_loop_is_short(
     triple, processor, multiply, multiplies, most, spell_for
 ):
-    spell_for(triple)
+    spell_for(triple, is_wide=processor == "znver4")
     loop = inner_loop(triple, processor, multiply)
     print(f"{processor}: {len(loop)} instructions")
     assert sum(multiply in name for name in loop) == multiplies

@@ -23,6 +23,7 @@ ARRAY_TYPES = (
     Float32Array, Float64Array,
 )  # fmt: skip
 Box = tuple[float, float, float, float]
+_CACHE_LINE = 64  # bytes
 
 
 def require(condition: object, message: str) -> None:
@@ -48,6 +49,15 @@ def freeze(part: object, field: str, dtype: DTypeLike, *shape: int | None) -> No
     require(array.dtype.kind != "f" or np.isfinite(array).all(), f"{name} is not finite")
     array.flags.writeable = False
     object.__setattr__(part, field, array)
+
+
+def aligned(array: Array) -> Array:
+    """A writable copy of a flat array that begins on a cache line, so no vector straddles two."""
+    room = np.empty(len(array) + _CACHE_LINE // array.itemsize, array.dtype)
+    start = -room.ctypes.data % _CACHE_LINE // array.itemsize
+    copy = room[start : start + len(array)]
+    copy[:] = array
+    return copy
 
 
 class FrozenDict(dict[str, Any]):

@@ -1,4 +1,6 @@
-"""Eight-lane vectors for kernels, in portable LLVM: AVX2 on x86, NEON pairs on Arm.
+"""Vectors for kernels, in portable LLVM: eight floats, or sixteen integer sums.
+
+LLVM fits them to the processor: AVX-512 with VNNI's dot products, AVX2, or NEON on Arm.
 
 Offsets count elements from the start of a contiguous array, whatever its shape. Numba's bounds
 checks do not see these loads and stores, so they make their own when checks are on.
@@ -14,11 +16,12 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, models, register_model
 
 LANES = 8
+SUMS = 16
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTS = ir.VectorType(_INT, LANES)
-_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
-_WIDENED = ir.VectorType(_INT, 2 * LANES)
+_SUMS = ir.VectorType(_INT, SUMS)
+_SHORTS = ir.VectorType(ir.IntType(16), SUMS)
+_PRODUCTS = ir.VectorType(_INT, 2 * SUMS)
 
 
 class _Vector(types.Type):
@@ -27,11 +30,11 @@ class _Vector(types.Type):
 
 
 floats = _Vector("float32x8")
-ints = _Vector("int32x8")
+ints = _Vector("int32x16")
 
 
 def _vector_model(manager: Any, vector: _Vector) -> Any:
-    return models.PrimitiveModel(manager, vector, _FLOATS if vector == floats else _INTS)
+    return models.PrimitiveModel(manager, vector, _FLOATS if vector == floats else _SUMS)
 
 
 register_model(_Vector)(_vector_model)
@@ -118,7 +121,7 @@ def flat(_: Any, array: Any) -> Any:
 @_intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     whole = array.dtype == types.int32
-    element, vector = (types.int32, _INTS) if whole else (types.float32, _FLOATS)
+    element, vector = (types.int32, _SUMS) if whole else (types.float32, _FLOATS)
 
     def emit(e: _Emitter) -> Any:
         return e.builder.load(e.pointer(0, element, vector), align=4)
@@ -174,7 +177,7 @@ def _shuffler(*lanes: int) -> Callable[..., Any]:
     """Lanes 0 to 7 are the first vector's, and 8 to 15 the second's."""
 
     def emit(e: _Emitter) -> Any:
-        return e.builder.shuffle_vector(*e.values, ir.Constant(_INTS, list(lanes)))
+        return e.builder.shuffle_vector(*e.values, ir.VectorType(_INT, LANES)(list(lanes)))
 
     return _intrinsic(lambda _, a, b: _typed(floats, (a, b), emit))
 
@@ -222,23 +225,20 @@ def byte_pair(_: Any, array: Any, offset: Any) -> Any:
 
 @_intrinsic
 def zero_ints(_: Any) -> Any:
-    return _typed(ints, (), lambda e: _INTS(None))
+    return _typed(ints, (), lambda e: _SUMS(None))
 
 
 @_intrinsic
-def store_shorts(
-    _: Any, array: Any, offset: Any, low: Any, high: Any, shift: Any, floor: Any
-) -> Any:
-    """Two vectors as sixteen int16: shifted right, and held between `floor` and the largest."""
+def store_shorts(_: Any, array: Any, offset: Any, sums: Any, shift: Any, floor: Any) -> Any:
+    """Sums as int16: shifted right, and held between `floor` and the largest."""
 
     def emit(e: _Emitter) -> Any:
-        both = e.builder.shuffle_vector(*e.values[2:4], _WIDENED(list(range(2 * LANES))))
-        shorts = e.saturated(e.builder.ashr(both, e.filled(_WIDENED, e.cast(4, types.int32))))
-        shorts = e.held(shorts, ">", e.filled(_SHORTS, e.cast(5, types.int16)))
+        shorts = e.saturated(e.builder.ashr(e.values[2], e.filled(_SUMS, e.cast(3, types.int32))))
+        shorts = e.held(shorts, ">", e.filled(_SHORTS, e.cast(4, types.int16)))
         e.builder.store(shorts, e.pointer(0, types.int16, _SHORTS), align=2)
         return e.context.get_dummy_value()
 
-    return _typed(types.none, (array, offset, low, high, shift, floor), emit)
+    return _typed(types.none, (array, offset, sums, shift, floor), emit)
 
 
 @_intrinsic
@@ -247,7 +247,7 @@ def add_shorts(_: Any, target: Any, to: Any, one: Any, at: Any, other: Any, othe
 
     def emit(e: _Emitter) -> Any:
         terms = (e.builder.load(e.pointer(k, types.int16, _SHORTS), align=2) for k in (2, 4))
-        sums = e.saturated(e.builder.add(*(e.builder.sext(term, _WIDENED) for term in terms)))
+        sums = e.saturated(e.builder.add(*(e.builder.sext(term, _SUMS) for term in terms)))
         rectified = e.held(sums, ">", _SHORTS(0))
         e.builder.store(rectified, e.pointer(0, types.int16, _SHORTS), align=2)
         return e.context.get_dummy_value()
@@ -256,48 +256,78 @@ def add_shorts(_: Any, target: Any, to: Any, one: Any, at: Any, other: Any, othe
 
 
 @_intrinsic
-def to_floats(_: Any, a: Any) -> Any:
-    return _typed(floats, (a,), lambda e: e.builder.sitofp(e.values[0], _FLOATS))
+def folded(_: Any, sums: Any) -> Any:
+    """The first eight sums plus the last eight, as floats."""
+
+    def emit(e: _Emitter) -> Any:
+        halves = (e.pick(e.values[0], list(range(first, first + LANES))) for first in (0, LANES))
+        return e.builder.sitofp(e.builder.add(*halves), _FLOATS)
+
+    return _typed(floats, (sums,), emit)
 
 
-@_intrinsic
-def add_pair_products(_: Any, sums: Any, weights: Any, at: Any, inputs: Any, index: Any) -> Any:
-    """Lane k gains `weights[at + 2k] * inputs[index] + weights[at + 2k + 1] * inputs[index + 1]`.
+def _multiplier(pairs: int) -> Callable[..., Any]:
+    """Lane k gains `weights[at + 2k] * inputs[i] + weights[at + 2k + 1] * inputs[i + 1]`.
 
-    Weights are int8 or int16, and inputs int16. The sums are exact, so every processor gives the
-    same, but LLVM finds each one's instruction only if they are spelt in its way.
+    The lanes are shared out between the `pairs` of inputs that begin at `index`. Weights are int8
+    or int16, and inputs int16. The sums are exact, so every processor gives the same, but LLVM
+    finds each one's instruction only if they are spelt in its way.
     """
 
     def emit(e: _Emitter) -> Any:
-        kind = types.int16 if weights.dtype == types.int16 else types.int8
-        weight_at = e.pointer(1, kind, ir.VectorType(ir.IntType(kind.bitwidth), 2 * LANES))
-        pair_at = e.pointer(3, types.int16, ir.VectorType(ir.IntType(16), 2))
-        spell = _spelling(e.builder.module.triple)
-        return spell(e, e.builder.load(weight_at, align=1), e.builder.load(pair_at, align=2))
+        kind = types.int16 if e.types[1].dtype == types.int16 else types.int8
+        weight_at = e.pointer(1, kind, ir.VectorType(ir.IntType(kind.bitwidth), 2 * SUMS))
+        input_at = e.pointer(3, types.int16, ir.VectorType(ir.IntType(16), 2 * pairs))
+        weights = e.builder.load(weight_at, align=1)
+        inputs = e.builder.load(input_at, align=2)
+        pair_of_lane = [lane * pairs // SUMS for lane in range(SUMS)]
+        return _spelling(e.builder.module.triple)(e, weights, inputs, pair_of_lane)
 
-    return _typed(ints, (sums, weights, at, inputs, index), emit)
+    def definition(_: Any, sums: Any, weights: Any, at: Any, inputs: Any, index: Any) -> Any:
+        return _typed(ints, (sums, weights, at, inputs, index), emit)
+
+    return _intrinsic(definition)
 
 
-def _spelling(triple: str) -> Callable[[_Emitter, Any, Any], Any]:
+add_pair_products = _multiplier(1)
+add_two_pairs_products = _multiplier(2)
+
+
+def _spelling(triple: str) -> Callable[[_Emitter, Any, Any, list[int]], Any]:
     return _add_by_pairs if triple.startswith("x86") else _add_in_turn
 
 
-def _add_by_pairs(e: _Emitter, weights: Any, pair: Any) -> Any:
-    """Sixteen products, whose neighbours are added: one `pmaddwd` on x86."""
+def _add_by_pairs(e: _Emitter, weights: Any, inputs: Any, pair_of_lane: list[int]) -> Any:
+    """Products whose neighbours are added: `pmaddwd` on x86, or `vpdpwssd` with VNNI."""
     builder = e.builder
-    pairs = e.pick(builder.bitcast(pair, ir.VectorType(_INT, 1)), [0] * LANES)
-    inputs = builder.sext(builder.bitcast(pairs, _SHORTS), _WIDENED)
-    products = builder.mul(builder.sext(weights, _WIDENED), inputs)
-    even, odd = (e.pick(products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    pairs = builder.bitcast(inputs, ir.VectorType(_INT, inputs.type.count // 2))
+    spread = builder.bitcast(e.pick(pairs, pair_of_lane), ir.VectorType(ir.IntType(16), 2 * SUMS))
+    products = builder.mul(builder.sext(weights, _PRODUCTS), builder.sext(spread, _PRODUCTS))
+    even, odd = (e.pick(products, list(range(first, 2 * SUMS, 2))) for first in (0, 1))
     return builder.add(e.values[0], builder.add(even, odd))
 
 
-def _add_in_turn(e: _Emitter, weights: Any, pair: Any) -> Any:
-    """Eight products with each input, added straight to the sums: `ld2` and `smlal` on Arm."""
+def _add_in_turn(e: _Emitter, weights: Any, inputs: Any, pair_of_lane: list[int]) -> Any:
+    """The products with each input, added straight to the sums: `ld2` and `smlal` on Arm."""
     builder = e.builder
     sums = e.values[0]
     for first in (0, 1):
-        own = builder.sext(e.pick(weights, list(range(first, 2 * LANES, 2))), _INTS)
-        inputs = builder.sext(e.pick(pair, [first] * LANES), _INTS)
-        sums = builder.add(sums, builder.mul(own, inputs))
+        own = builder.sext(e.pick(weights, list(range(first, 2 * SUMS, 2))), _SUMS)
+        spread = builder.sext(e.pick(inputs, [2 * pair + first for pair in pair_of_lane]), _SUMS)
+        sums = builder.add(sums, builder.mul(own, spread))
     return sums
+
+
+@_intrinsic
+def is_wide(_: Any) -> Any:
+    """Whether sixteen sums fit in one register. It is a constant, so the other branch vanishes."""
+
+    def emit(e: _Emitter) -> Any:
+        *_, features = e.context.codegen().magic_tuple()
+        return ir.IntType(1)(_has_wide_registers(features))
+
+    return _typed(types.boolean, (), emit)
+
+
+def _has_wide_registers(features: str) -> bool:
+    return "+avx512bw" in features.split(",")

@@ -7,13 +7,13 @@ cell wide.
 import numpy as np
 
 from lineament.core import simd
-from lineament.core.arrays import Array, Int16Array, Int32Array, require
+from lineament.core.arrays import Array, Int16Array, Int32Array, Int64Array, require
 from lineament.core.jit import inner
-from lineament.core.simd import LANES
 
 UNIT = 256
-WIDE = 2 * LANES  # Outputs that are summed together, for each of four cells.
+WIDE = simd.SUMS  # Outputs that are summed together.
 NO_FLOOR = -32768
+_MOST_CELLS = 8
 _SHIFT = 11  # A weight of 1 is 1 << _SHIFT.
 Place = tuple[int, int, int, int]  # A map's start in its array; and its rows, columns and channels.
 
@@ -58,32 +58,51 @@ def convolve(
     _, rows, columns, outputs = target
     inputs = source[3]
     line = (source[2] + 2) * inputs
-    step = stride * inputs
+    cells = rows * columns
+    reads, writes = _places(source, target, side, stride)
+    # As many cells at once as have room in the registers. Sums that are not stored are not made.
+    for cell in range(0, cells, _MOST_CELLS if simd.is_wide() else _MOST_CELLS // 2):
+        p, q, r, s = reads[cell], reads[cell + 1], reads[cell + 2], reads[cell + 3]
+        t, u, v, w = reads[cell + 4], reads[cell + 5], reads[cell + 6], reads[cell + 7]
+        at = weights_at
+        for out in range(0, outputs, WIDE):
+            a = b = c = d = e = f = g = h = simd.load(biases, biases_at + out)
+            for below in range(side):
+                for i in range(below * line, below * line + side * inputs, 2):
+                    a = simd.add_pair_products(a, weights, at, maps, p + i)
+                    b = simd.add_pair_products(b, weights, at, maps, q + i)
+                    c = simd.add_pair_products(c, weights, at, maps, r + i)
+                    d = simd.add_pair_products(d, weights, at, maps, s + i)
+                    e = simd.add_pair_products(e, weights, at, maps, t + i)
+                    f = simd.add_pair_products(f, weights, at, maps, u + i)
+                    g = simd.add_pair_products(g, weights, at, maps, v + i)
+                    h = simd.add_pair_products(h, weights, at, maps, w + i)
+                    at += 2 * WIDE
+            simd.store_shorts(maps, writes[cell] + out, a, _SHIFT, floor)
+            simd.store_shorts(maps, writes[cell + 1] + out, b, _SHIFT, floor)
+            simd.store_shorts(maps, writes[cell + 2] + out, c, _SHIFT, floor)
+            simd.store_shorts(maps, writes[cell + 3] + out, d, _SHIFT, floor)
+            if simd.is_wide():
+                simd.store_shorts(maps, writes[cell + 4] + out, e, _SHIFT, floor)
+                simd.store_shorts(maps, writes[cell + 5] + out, f, _SHIFT, floor)
+                simd.store_shorts(maps, writes[cell + 6] + out, g, _SHIFT, floor)
+                simd.store_shorts(maps, writes[cell + 7] + out, h, _SHIFT, floor)
+
+
+@inner
+def _places(source: Place, target: Place, side: int, stride: int) -> tuple[Int64Array, Int64Array]:
+    """Where each target cell's window begins, and where it lies. The last cell fills the end."""
+    _, rows, columns, _ = target
+    cells = rows * columns
     before = (side - 1) // 2
-    last = columns - 1
+    reads = np.empty(cells + _MOST_CELLS, np.int64)
+    writes = np.empty(cells + _MOST_CELLS, np.int64)
     for y in range(rows):
-        top = cell_at(source, y * stride - before, -before)
-        row = cell_at(target, y, 0)
-        for x in range(0, columns, 4):
-            # Past the row's end, the last cell is done again.
-            p, q, r, s = x, min(x + 1, last), min(x + 2, last), min(x + 3, last)
-            low = weights_at
-            for out in range(0, outputs, WIDE):
-                a = c = e = g = simd.load(biases, biases_at + out)
-                b = d = f = h = simd.load(biases, biases_at + out + LANES)
-                for below in range(side):
-                    for i in range(top + below * line, top + below * line + side * inputs, 2):
-                        high = low + WIDE
-                        a = simd.add_pair_products(a, weights, low, maps, i + p * step)
-                        b = simd.add_pair_products(b, weights, high, maps, i + p * step)
-                        c = simd.add_pair_products(c, weights, low, maps, i + q * step)
-                        d = simd.add_pair_products(d, weights, high, maps, i + q * step)
-                        e = simd.add_pair_products(e, weights, low, maps, i + r * step)
-                        f = simd.add_pair_products(f, weights, high, maps, i + r * step)
-                        g = simd.add_pair_products(g, weights, low, maps, i + s * step)
-                        h = simd.add_pair_products(h, weights, high, maps, i + s * step)
-                        low += 2 * WIDE
-                simd.store_shorts(maps, row + p * outputs + out, a, b, _SHIFT, floor)
-                simd.store_shorts(maps, row + q * outputs + out, c, d, _SHIFT, floor)
-                simd.store_shorts(maps, row + r * outputs + out, e, f, _SHIFT, floor)
-                simd.store_shorts(maps, row + s * outputs + out, g, h, _SHIFT, floor)
+        for x in range(columns):
+            cell = np.uint64(y * columns + x)
+            reads[cell] = cell_at(source, y * stride - before, x * stride - before)
+            writes[cell] = cell_at(target, y, x)
+    for spare in range(cells, cells + _MOST_CELLS):
+        reads[spare] = reads[cells - 1]
+        writes[spare] = writes[cells - 1]
+    return reads, writes

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.core import simd
-from lineament.core.arrays import Int16Array, Int32Array, Int64Array, UInt8Array
+from lineament.core.arrays import Int16Array, Int32Array, Int64Array, UInt8Array, aligned
 from lineament.core.jit import inner, kernel
 from lineament.features.convolution import NO_FLOOR, WIDE, Place, cell_at, convolve
 
@@ -59,7 +59,7 @@ class Network:
         self._nodes = tuple(nodes)
         self._block = math.isqrt(nodes[0].inputs)
         # Copies, since Numba is slower to take a read-only array.
-        self._arrays = levels.copy(), weights.copy(), biases.copy()
+        self._arrays = levels.copy(), aligned(weights), biases.copy()
 
     def run(self, grey: UInt8Array) -> Int16Array:
         """The last value as [y, x, channel], with its border. Every stride must divide `grey`."""

@@ -8,7 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lineament.core.arrays import Float32Array, Float64Array, Int8Array, Int64Array, UInt8Array
+from lineament.core.arrays import (
+    Float32Array,
+    Float64Array,
+    Int8Array,
+    Int64Array,
+    UInt8Array,
+    aligned,
+)
 from lineament.core.geometry import fit_similarity
 from lineament.core.jit import kernel
 from lineament.core.resampling import halve
@@ -32,7 +39,7 @@ class FusedCascade:
         self._layers = (
             np.array(gains),
             np.column_stack([margins, *counts, *offsets]).astype(np.int64),
-            np.concatenate(weights),
+            aligned(np.concatenate(weights)),
             np.concatenate(affines),
         )
 

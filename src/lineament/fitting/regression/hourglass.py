@@ -37,6 +37,10 @@ CONTRAST = 48  # Their standard deviation.
 PEAK_SIGMA = 0.7  # cells: of the Gaussian that a map has around a point that is known exactly.
 _LEAST_VARIANCE = 0.8  # px²
 _STEM = 32  # Channels of the first convolution.
+# Each cell's place from the square's middle, so that float32 holds the second moments.
+_Y, _X = (np.indices((SIDE // CELL,) * 2).reshape(2, -1) + 0.5) * CELL - SIDE / 2
+POWERS = np.column_stack([_X, _Y, _X * _X, _X * _Y, _X * _Y, _Y * _Y]).astype(np.float32)
+MIRRORED_POWERS = np.array([-1, 1, 1, -1, -1, 1])
 
 
 def wiring(widths: Sequence[int], stacks: int, points: int) -> list[Node]:
@@ -126,29 +130,34 @@ class HourglassExpert:
 
     def respond(self, crop: AlignedCrop, memory: Float32Array | None) -> Prediction:
         pixels, corner = square(crop)
-        maps = [self.maps(pixels)]
+        one = other = self.moments(pixels)
         if self.mirror_order is not None:
-            maps.append(self.maps(pixels[:, ::-1])[:, ::-1, self.mirror_order])
-        y, x = (np.indices(maps[0].shape[:2]).reshape(2, -1) + 0.5) * CELL - 0.5
-        powers = np.array([x, y, x * x, x * y, x * y, y * y])
-        moments = np.array([(powers @ heat.reshape(len(x), -1)).T for heat in maps])
-        centres, squares = np.split(moments.mean(axis=0), [2], axis=1)
+            other = self.moments(pixels[:, ::-1])[self.mirror_order] * MIRRORED_POWERS
+        centres, squares = np.split((one + other) / 2, [2], axis=1)
         spread = squares.reshape(-1, 2, 2) - centres[:, :, None] * centres[:, None]
         covariance = force_positive_definite(spread - (PEAK_SIGMA * CELL) ** 2 * np.eye(2))
         covariance += _LEAST_VARIANCE * np.eye(2)
-        doubt = np.linalg.norm(moments[0, :, :2] - moments[-1, :, :2], axis=1).mean()
+        doubt = np.linalg.norm(one[:, :2] - other[:, :2], axis=1).mean()
         share = self.share / (1 + (self.caution * doubt) ** 4)
-        points = crop.points + share * (centres + corner - crop.points)
+        points = crop.points + share * (centres + corner + (SIDE - 1) / 2 - crop.points)
         evidence = float(np.log(doubt + 0.05)), float(np.linalg.slogdet(covariance)[1].mean() / 4)
         return Prediction(Estimate(points, covariance), evidence)
 
-    def maps(self, pixels: UInt8Array) -> Float64Array:
-        """[y, x, point] for a square. Each point's map sums to 1."""
+    def logits(self, pixels: UInt8Array) -> Float32Array:
+        """[cell, point] for a square, with its cells row by row."""
         cells = self._network.run(np.require(pixels, requirements=["C", "W"]))
-        logits = cells[1:-1, 1:-1, : self.point_count] / np.float32(UNIT)
-        weights = np.exp(np.maximum(logits - logits.max(axis=(0, 1)), -50))
-        softmax: Float64Array = weights / weights.sum(axis=(0, 1), dtype=np.float64)
-        return softmax
+        logits = cells[1:-1, 1:-1, : self.point_count].astype(np.float32)
+        logits /= UNIT
+        return logits.reshape(-1, self.point_count)
+
+    def moments(self, pixels: UInt8Array) -> Float64Array:
+        """[point, 6]: the mean of the POWERS under each point's map."""
+        weights = self.logits(pixels)
+        weights -= weights.max(axis=0)
+        np.exp(np.maximum(weights, -50, out=weights), out=weights)
+        totals = np.ones(len(weights), np.float32) @ weights
+        moments: Float64Array = (weights.T @ POWERS).astype(np.float64) / totals[:, None]
+        return moments
 
     @cached_property
     def _nodes(self) -> list[Node]:

@@ -192,16 +192,20 @@ def _dense(
     for layer in range(layers):
         for out in range(0, outputs, LANES):
             a = b = c = d = simd.zero_ints()  # Four, so that no sum waits for the one before.
-            for i in range(layer * inputs, (layer + 1) * inputs, 8):
-                a = simd.add_pair_products(a, weights, at, levels, i)
-                b = simd.add_pair_products(b, weights, at + 2 * LANES, levels, i + 2)
-                c = simd.add_pair_products(c, weights, at + 4 * LANES, levels, i + 4)
-                d = simd.add_pair_products(d, weights, at + 6 * LANES, levels, i + 6)
+            first = layer * inputs
+            last = first + inputs - 8
+            for i in range(first, last + 8, 16):
+                a = simd.add_two_pairs_products(a, weights, at, levels, i)
+                b = simd.add_two_pairs_products(b, weights, at + 4 * LANES, levels, i + 4)
                 at += 8 * LANES
-            sums = simd.add(simd.add(a, b), simd.add(c, d))
+                if i < last:
+                    c = simd.add_two_pairs_products(c, weights, at, levels, i + 8)
+                    d = simd.add_two_pairs_products(d, weights, at + 4 * LANES, levels, i + 12)
+                    at += 8 * LANES
+            sums = simd.folded(simd.add(simd.add(a, b), simd.add(c, d)))
             scale = simd.multiply(simd.load(affine, affine_at + out), simd.splat(step))
             bias = simd.load(affine, affine_at + outputs + out)
-            value = simd.multiply_add(simd.to_floats(sums), scale, bias)
+            value = simd.multiply_add(sums, scale, bias)
             simd.store(target, layer * outputs + out, simd.maximum(value, simd.splat(floor)))
         affine_at += 2 * outputs
     return at, affine_at
