@@ -54,12 +54,33 @@ class DetectorRun(NamedTuple):
     masks: float = 0.0
 
 
+class RescorerRun(NamedTuple):
+    """It learns from `mined`, as a detector run (counted from 1) and earlier rescorers see them."""
+
+    kind: str
+    schedule: Schedule
+    mined: Callable[[], Sequence[SceneSet]]
+    proposer: int
+
+
+class TeacherRun(NamedTuple):
+    """The teacher of the landmark run `first` goes on learning, from the faces of the run `after`.
+
+    Runs are counted from 1. Later ones are given that run's model with this teacher to label with.
+    """
+
+    first: int
+    after: int
+    schedule: Schedule
+
+
 class Plan(NamedTuple):
-    """The second stage of the detector learns from `mined`, as its first run proposes them.
+    """Everything that differs between the bundled face models.
 
     Attributes:
+        least_proposed: The first stage's logit from which the rescorers take a look.
         tuning: Scenes with boxes from brows to chin, which calibrate the detector.
-        deep: The name of a further model, and the run whose teacher it ends with.
+        deep: The name of a further model, and the run of the teacher that it ends with.
     """
 
     name: str
@@ -69,7 +90,7 @@ class Plan(NamedTuple):
     detector_file: str
     detector_card: dict[str, str]
     detector_runs: Sequence[DetectorRun]
-    rescorer_schedule: Schedule
-    mined: Callable[[], Sequence[SceneSet]]
+    rescorer_runs: Sequence[RescorerRun]
+    least_proposed: float
     tuning: Callable[[], Sequence[Scene]]
-    deep: tuple[str, int] | None = None
+    deep: tuple[str, TeacherRun] | None = None

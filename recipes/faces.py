@@ -5,14 +5,16 @@ was cut short resumes from its checkpoint.
 """
 
 import argparse
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from data import save
+from face_plan import Plan
 
 import lineament
+from lineament import TeacherSettings
 from lineament.core.progress import bars
 from lineament.core.storage import BUNDLED
 from lineament.detection.cnn import CnnDetector
@@ -21,9 +23,11 @@ from lineament.training.calibration import calibrate
 from lineament.training.data.augmentation import Augmenter
 from lineament.training.data.crops import ObjectCrops
 from lineament.training.data.scenes import Scenes
+from lineament.training.neural.checkpoint import Checkpoint, digest_of
 from lineament.training.neural.detector import train_detector
 from lineament.training.neural.detector_samples import DetectorSamples
-from lineament.training.neural.rescorer import calibrated, train_rescorer
+from lineament.training.neural.distillation import train_teacher
+from lineament.training.neural.rescorer import train_rescorer, with_rescorer
 from lineament.training.neural.rescorer_samples import RescorerSamples
 from lineament.training.train import SCENE_STEP
 from lineament.training.trainer import Learnt
@@ -54,63 +58,103 @@ def detector_of(plan, work, share):
             progress=bars,
         )
 
-    def second_stage(proposer):
-        samples = RescorerSamples.mine(proposer, plan.mined(), seed=0, progress=bars)
-        schedule = shortened(plan.rescorer_schedule, share)
-        rescorer = train_rescorer(samples, schedule, checkpoint=work / "rescorer.pt", progress=bars)
-        return replace(proposer, rescorer=rescorer)
+    def later_stage(number, run, earlier):
+        proposer = with_rescorers(detectors[run.proposer], earlier)
+        samples = RescorerSamples.mine(run.kind, proposer, run.mined(), seed=0, progress=bars)
+        schedule = shortened(run.schedule, share)
+        checkpoint = work / f"rescorer-{number}.pt"
+        rescorer = train_rescorer(samples, schedule, checkpoint=checkpoint, progress=bars)
+        return replace(proposer, rescorers=(*earlier, rescorer))
+
+    def with_rescorers(detector, rescorers):
+        detector = replace(detector, rescorers=(), least_proposed=plan.least_proposed)
+        for rescorer in rescorers:
+            detector = with_rescorer(detector, rescorer, plan.tuning())
+        return detector
 
     detectors = [None]
     for number, run in enumerate(plan.detector_runs, start=1):
         make = partial(first_stage, number, run, detectors[-1])
         detectors.append(kept(work / f"detector-{number}.lineament", CnnDetector.load, make))
-    both = kept(work / "rescorer.lineament", CnnDetector.load, partial(second_stage, detectors[1]))
-    schedules = [run.schedule for run in plan.detector_runs] + [plan.rescorer_schedule]
-    return replace(
-        detectors[-1],
-        rescorer=calibrated(both.rescorer, detectors[-1], plan.tuning()),
-        card=plan.detector_card | {"recipe": command_of(plan), "settings": repr(schedules)},
-    )
+    rescorers = ()
+    for number, run in enumerate(plan.rescorer_runs, start=1):
+        make = partial(later_stage, number, run, rescorers)
+        rescorers = kept(work / f"rescorer-{number}.lineament", CnnDetector.load, make).rescorers
+    schedules = [run.schedule for run in (*plan.detector_runs, *plan.rescorer_runs)]
+    card = plan.detector_card | {"recipe": command_of(plan), "settings": repr(schedules)}
+    return replace(with_rescorers(detectors[-1], rescorers), card=card)
 
 
-def model_of(plan, work, share, detector, number):
-    """That of a run, counted from 1. The runs before it are made only if it needs them."""
+@dataclass(frozen=True)
+class Landmarks:
+    """The models of a plan's runs. Earlier runs are made only if a later one needs them."""
 
-    def learn():
-        run = plan.landmark_runs[number - 1]
-        start = model_of(plan, work, share, detector, number - 1) if number > 1 else None
-        settings = replace(run.settings, schedule=shortened(run.settings.schedule, share))
+    plan: Plan
+    work: Path
+    share: float
+    detector: CnnDetector
+
+    def of_run(self, number):
+        path = self.work / f"landmarks-{number}.lineament"
+        return kept(path, lineament.load, partial(self._learn, number))
+
+    def with_last_teacher(self, model):
+        taught = kept(self.work / "teacher.lineament", lineament.load, self._teach_again)
+        return self._with_teacher(model, taught.cascade.stages[-1])
+
+    def _learn(self, number):
+        run = self.plan.landmark_runs[number - 1]
+        settings = replace(run.settings, schedule=shortened(run.settings.schedule, self.share))
         if teacher := settings.teacher:
-            teacher = replace(teacher, schedule=shortened(teacher.schedule, share))
-        faces = run.faces(start)
+            teacher = replace(teacher, schedule=shortened(teacher.schedule, self.share))
+        faces = self._faces(number)
         return lineament.train(
             faces.training,
             replace(settings, teacher=teacher),
             validation=faces.validation,
             scenes=faces.scenes,
             unlabelled=faces.unlabelled,
-            start=start,
-            checkpoint=work / f"landmarks-{number}.pt",
-            detector=detector,
+            start=self.of_run(number - 1) if number > 1 else None,
+            checkpoint=self.work / f"landmarks-{number}.pt",
+            detector=self.detector,
             progress=bars,
         )
 
-    return kept(work / f"landmarks-{number}.lineament", lineament.load, learn)
+    def _faces(self, number):
+        labeller = self.of_run(number - 1) if number > 1 else None
+        if self.plan.deep and number > self.plan.deep[1].after:
+            labeller = kept(self.work / "teacher.lineament", lineament.load, self._teach_again)
+        return self.plan.landmark_runs[number - 1].faces(labeller)
 
+    def _teach_again(self):
+        _, run = self.plan.deep
+        first = self.of_run(run.first).cascade.stages[-1]
+        faces = self._faces(run.after).training
+        teacher = train_teacher(
+            faces,
+            first.framing.template / first.framing.size,
+            TeacherSettings(schedule=shortened(run.schedule, self.share)),
+            self.plan.landmark_runs[run.after - 1].settings.augmentation,
+            start=first.expert,
+            seed=0,
+            checkpoint=Checkpoint(self.work / "teacher.pt", digest_of([faces])),
+            progress=bars,
+        )
+        return self._with_teacher(self.of_run(run.after), teacher.stage)
 
-def with_teacher(model, taught, run):
-    """The stages of `run`'s model, and then the teacher that `taught` ends with, calibrated."""
-    teacher = taught.cascade.stages[-1]
-    # It has seen no profiles, and has less to add than it had before that run.
-    teacher = replace(teacher, expert=replace(teacher.expert, share=0.7, caution=1 / 3))
-    stages = tuple(Stage(one.framing, one.expert) for one in (*model.cascade.stages, teacher))
-    faces = run.faces(taught)
-    size = teacher.framing.size
-    crops = ObjectCrops.cut(faces.validation, 1.6 * size)
-    validation = Augmenter(crops, model.scheme, model.cascade.mean, size, run.settings.augmentation)
-    unseen = Scenes.read(faces.scenes[::SCENE_STEP])
-    cascade, _ = calibrate(Learnt(stages), validation, unseen, seed=0, progress=bars)
-    return replace(model, cascade=cascade, card={})
+    def _with_teacher(self, model, teacher):
+        """The model's stages, and then the teacher's, calibrated."""
+        teacher = replace(teacher, expert=replace(teacher.expert, share=0.7, caution=1 / 3))
+        stages = tuple(Stage(one.framing, one.expert) for one in (*model.cascade.stages, teacher))
+        after = self.plan.deep[1].after
+        faces = self._faces(after)
+        size = teacher.framing.size
+        crops = ObjectCrops.cut(faces.validation, 1.6 * size)
+        augmentation = self.plan.landmark_runs[after - 1].settings.augmentation
+        validation = Augmenter(crops, model.scheme, model.cascade.mean, size, augmentation)
+        unseen = Scenes.read(faces.scenes[::SCENE_STEP])
+        cascade, _ = calibrate(Learnt(stages), validation, unseen, seed=0, progress=bars)
+        return replace(model, cascade=cascade, card={})
 
 
 def command_of(plan):
@@ -136,12 +180,10 @@ def main():
         detector_of(plan, work, options.share).save(detector_path)
     if options.only == "detector":
         return
-    of_run = partial(model_of, plan, work, options.share, CnnDetector.load(detector_path))
-    runs = len(plan.landmark_runs)
-    finished = {plan.name: of_run(runs)}
+    landmarks = Landmarks(plan, work, options.share, CnnDetector.load(detector_path))
+    finished = {plan.name: landmarks.of_run(len(plan.landmark_runs))}
     if plan.deep:
-        name, taught = plan.deep
-        finished[name] = with_teacher(of_run(runs), of_run(taught), plan.landmark_runs[-1])
+        finished[plan.deep[0]] = landmarks.with_last_teacher(finished[plan.name])
     for name, model in finished.items():
         card = plan.card | {
             "name": name,

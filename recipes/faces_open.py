@@ -5,7 +5,7 @@ from functools import partial
 
 import open_scenes
 import open_sets
-from face_plan import NETWORK, DetectorRun, Faces, LandmarkRun, Plan, around
+from face_plan import NETWORK, DetectorRun, Faces, LandmarkRun, Plan, RescorerRun, around
 from open_labels import labelled_faces
 from profiles_open import open_profiles, restaged_profiles, turned_faces
 
@@ -40,10 +40,15 @@ def plan(data, work):
                 masks=0.1,
             )
         ],
-        rescorer_schedule=Schedule(
-            views=1_200_000, reuse=2, batch=256, rate=4e-3, decay=0.1, muon=True
-        ),
-        mined=partial(_mined, data, work),
+        rescorer_runs=[
+            RescorerRun(
+                "quick",
+                Schedule(views=1_200_000, reuse=2, batch=256, rate=4e-3, decay=0.1, muon=True),
+                partial(_mined, data, work),
+                proposer=1,
+            )
+        ],
+        least_proposed=-1.5,
         tuning=lambda: _all_scenes(data, work, "tune"),
     )
 

@@ -5,10 +5,21 @@ from functools import partial
 
 import joblib
 import numpy as np
+import open_backdrops
 import open_sets
 import pseudo_labels
 from data import backgrounds, muct_people, pick, wider, wild_faces
-from face_plan import HARD, NETWORK, DetectorRun, Faces, LandmarkRun, Plan, around
+from face_plan import (
+    HARD,
+    NETWORK,
+    DetectorRun,
+    Faces,
+    LandmarkRun,
+    Plan,
+    RescorerRun,
+    TeacherRun,
+    around,
+)
 from hard_sets import crowds, frontals, masked, profiles
 from profiles import completed_profiles
 from turned import turned
@@ -46,6 +57,7 @@ SETTLING = replace(
     dropout=0.03,
     schedule=Schedule(views=260_000, reuse=4, batch=256, rate=2.5e-4, decay=0.1),
 )
+TEACHER_ON_HARD_FACES = Schedule(views=20_000, reuse=1, batch=16, rate=1.5e-4, decay=0.02)
 _TERMS = "Non-commercial, academic use only, as the data's terms require"
 _SETS = (
     "300-W's training faces (Sagonas et al. 2013), less 138 that calibrate it; the profiles of 370 "
@@ -65,7 +77,7 @@ _LABELLED = (
 def plan(data, work):
     return Plan(
         name="face68",
-        deep=("deep68", 2),
+        deep=("deep68", TeacherRun(first=2, after=4, schedule=TEACHER_ON_HARD_FACES)),
         card={"data": f"{_SETS}. {_LABELLED}", "terms": _TERMS},
         landmark_runs=[
             LandmarkRun(ON_LABELS, partial(_labelled, data)),
@@ -86,9 +98,27 @@ def plan(data, work):
                 partial(_hard_sources, data),
                 masks=0.03,
             ),
+            DetectorRun(
+                Schedule(views=600_000, reuse=4, batch=256, rate=1.5e-3, decay=0.05, muon=True),
+                partial(_hard_sources, data),
+                masks=0.03,
+            ),
         ],
-        rescorer_schedule=Schedule(views=3_000_000, reuse=2, batch=256, rate=3e-3, decay=0.1),
-        mined=partial(_mined, data),
+        rescorer_runs=[
+            RescorerRun(
+                "quick",
+                Schedule(views=3_000_000, reuse=2, batch=256, rate=3e-3, decay=0.1),
+                partial(_mined, data),
+                proposer=1,
+            ),
+            RescorerRun(
+                "thorough",
+                Schedule(views=1_500_000, reuse=1.5, batch=256, rate=4e-3, decay=0.15, muon=True),
+                partial(_mined_with_things, data, work),
+                proposer=3,
+            ),
+        ],
+        least_proposed=-2.5,
         tuning=lambda: _boxed(data, "tune") + backgrounds(data, "tune"),
     )
 
@@ -191,3 +221,10 @@ def _mined(data):
         SceneSet(around(profiles(data, "train").items()), passes=3, is_complete=False),
         SceneSet(wild, passes=2, is_complete=False),
     ]
+
+
+def _mined_with_things(data, work):
+    things = open_backdrops.backdrops(data, work, "train")
+    things += open_backdrops.hands(data, "train")[::4]
+    empty = [Scene(image, []) for image in things]
+    return [*_mined(data), SceneSet(empty, passes=3, is_complete=True)]

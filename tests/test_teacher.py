@@ -34,11 +34,18 @@ def test_the_hourglasss_integers_are_what_pytorch_computes(torch, portrait):
         for _ in range(30):  # So that batch norm keeps every layer's outputs lively.
             network.maps(torch.tensor(pixels[None]))
         logits = network.eval().maps(torch.tensor(pixels[None]))[-1][0].permute(1, 2, 0).numpy()
-    maps = HourglassExpert(5, (16, 32, 48), 2, network.rounded(), 1.0, None).maps(pixels)
-    assert maps.shape == (SIDE // CELL, SIDE // CELL, 5)
-    assert_allclose(maps.sum(axis=(0, 1)), 1)
-    found, expected = (x - x.mean(axis=(0, 1)) for x in (np.log(maps), logits))
+    expert = HourglassExpert(5, (16, 32, 48), 2, network.rounded(), 1.0, None)
+    own = expert.logits(pixels).reshape(SIDE // CELL, SIDE // CELL, 5)
+    found, expected = (x - x.mean(axis=(0, 1)) for x in (own, logits))
     assert np.std(found - expected) < 0.06 * np.std(expected)
+
+    across = (np.exp(own) / np.exp(own).sum(axis=(0, 1))).sum(axis=0)
+    x = (np.arange(SIDE // CELL) + 0.5) * CELL - SIDE / 2
+    assert_allclose(expert.moments(pixels)[:, [0, 2]].T, [x @ across, x**2 @ across], 1e-3, 1e-3)
+
+    again = HourglassNetwork.of(expert, torch.tensor(pixels[None]))
+    taken = again.maps(torch.tensor(pixels[None]))[-1][0].permute(1, 2, 0).numpy(force=True)
+    assert np.std(taken - own) < 0.06 * np.std(expected)
 
 
 def test_a_teacher_labels_boxed_objects_teaches_and_is_kept(torch, tmp_path):

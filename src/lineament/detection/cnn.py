@@ -1,4 +1,4 @@
-"""The default face detector: a small convolutional network with no anchor boxes, and a `Rescorer`.
+"""The default face detector: a small convolutional network with no anchor boxes, and `Rescorer`s.
 
 The image is reduced until the smallest face wanted is 11 pixels. Smaller copies for the larger
 faces go beside it on one canvas, so that the network runs once.
@@ -34,7 +34,6 @@ ROLL = 4
 ANCHORS = slice(5, 11)
 YAW_LOGITS = slice(11, 14)
 CHANNELS = 14
-LEAST_PROPOSED = -1.5  # The first stage's logit from which the second takes a look.
 _SCANNED = 11  # Training reaches a little below SMALLEST, and a pixel less saves a sixth.
 _LEVEL_STEP = 3  # From one tile's scale to the next.
 _GAP = 4  # px between tiles.
@@ -46,11 +45,18 @@ _USED = -1e30  # The logit of a cell that has joined a cluster.
 
 @dataclass(frozen=True, eq=False)
 class CnnDetector(Detector):
+    """Each of the `rescorers` in turn looks again at the proposals that are still in doubt.
+
+    Attributes:
+        least_proposed: The first stage's logit from which a place is proposed.
+    """
+
     scans_repeatedly = True
 
     network: Convolutions
     card: Mapping[str, Any] = field(default_factory=dict)
-    rescorer: Rescorer | None = None
+    rescorers: tuple[Rescorer, ...] = ()
+    least_proposed: float = 0.0
 
     @classmethod
     def load(cls, path: Path) -> "CnnDetector":
@@ -64,12 +70,14 @@ class CnnDetector(Detector):
 
     def detect(self, image: UInt8Array, smallest: float) -> list[Detection]:
         grey = to_grey(image)
-        if self.rescorer is None:
-            return self.proposals(grey, smallest, 0.0)
-        return [
-            one if one.is_certain else one._replace(logit=self.rescorer.logit(grey, one))
-            for one in self.proposals(grey, smallest, LEAST_PROPOSED)
-        ]
+        proposals = self.proposals(grey, smallest, self.least_proposed)
+        return [self.rescored(grey, proposal) for proposal in proposals]
+
+    def rescored(self, grey: UInt8Array, proposal: Detection) -> Detection:
+        for rescorer in self.rescorers:
+            if rescorer.doubts(proposal):
+                proposal = proposal._replace(logit=rescorer.logit(grey, proposal))
+        return proposal
 
     def proposals(self, grey: UInt8Array, smallest: float, least_logit: float) -> list[Detection]:
         """What the first stage sees, best first."""

@@ -1,43 +1,79 @@
-"""The detector's second stage: a small network that takes a closer look at each doubtful proposal.
+"""The detector's later stages: networks that take a closer look at each doubtful proposal.
 
-It plays the part of R-Net in MTCNN (Zhang et al., IEEE Signal Processing Letters, 2016). The first
-stage reads a face at as few as 11 pixels, and must be cheap everywhere. This one reads it upright
-at 28, with its surroundings, and only where there may be a face.
+They play the parts of R-Net and O-Net in MTCNN (Zhang et al., IEEE Signal Processing Letters,
+2016). The first stage reads a face at as few as 11 pixels, and must be cheap everywhere. These read
+it upright and larger, with its surroundings, and only where there may be a face.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from lineament.core.arrays import (
-    Float32Array,
-    Float64Array,
-    Int16Array,
-    Int32Array,
-    UInt8Array,
-    freeze,
-)
+from lineament.core.arrays import Float64Array, Int16Array, Int32Array, UInt8Array, freeze, require
 from lineament.core.geometry import box_size, similarity, transform
-from lineament.detection.detection import Detection
+from lineament.detection.detection import CERTAIN, Detection
 from lineament.features.contrast import standard_levels, standardised
 from lineament.features.convolution import UNIT
 from lineament.features.frames import Framing, Region
 from lineament.features.network import Network, Node
 
-FACE = 28  # px, in the square that is read.
-SIDE = 48
-NODES = (
-    Node(0, 4, 32, stride=2),
-    Node(1, 32, 32),
-    Node(2, 32, 64, stride=2),
-    Node(3, 64, 64),
-    Node(4, 64, 96, stride=2),
-    Node(5, 96, 64),
-    Node(6, 64, 16, side=1, relu=False),
-)
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
-_FRAMING = Framing(_CORNERS * FACE, (SIDE - FACE) // 2)
+
+
+@dataclass(frozen=True)
+class Design:
+    """A network that reads a square of `side` pixels, with a face of `face` pixels in its middle.
+
+    Attributes:
+        doubtful: The logits between which an earlier stage's answer is worth its look.
+    """
+
+    face: int
+    side: int
+    nodes: tuple[Node, ...]
+    doubtful: tuple[float, float]
+
+    @cached_property
+    def framing(self) -> Framing:
+        return Framing(_CORNERS * self.face, (self.side - self.face) // 2)
+
+
+DESIGNS = {
+    "quick": Design(
+        face=28,
+        side=48,
+        nodes=(
+            Node(0, 4, 32, stride=2),
+            Node(1, 32, 32),
+            Node(2, 32, 64, stride=2),
+            Node(3, 64, 64),
+            Node(4, 64, 96, stride=2),
+            Node(5, 96, 64),
+            Node(6, 64, 16, side=1, relu=False),
+        ),
+        doubtful=(-math.inf, CERTAIN),
+    ),
+    # It sees the whole head and the shoulders, by which a hidden or turned face is known.
+    "thorough": Design(
+        face=30,
+        side=64,
+        nodes=(
+            Node(0, 4, 32, stride=2),
+            Node(1, 32, 32),
+            Node(2, 32, 64, stride=2),
+            Node(3, 64, 64),
+            Node(4, 64, 64, plus=3, relu=False),
+            Node(5, 64, 96, stride=2),
+            Node(6, 96, 96),
+            Node(7, 96, 96, plus=6, relu=False),
+            Node(8, 96, 96, stride=2),
+            Node(9, 96, 16, side=1, relu=False),
+        ),
+        doubtful=(-4.5, 4.5),
+    ),
+}
 
 
 def corners_of(detection: Detection) -> Float64Array:
@@ -47,26 +83,34 @@ def corners_of(detection: Detection) -> Float64Array:
     return transform(placing, _CORNERS)
 
 
-def cut_square(image: UInt8Array, corners: Float64Array) -> Float32Array:
-    return _FRAMING.cut(Region(image, corners), corners).pixels
-
-
 @dataclass(frozen=True, eq=False)
 class Rescorer:
-    """The weights and biases of NODES, end to end, and how its answer joins the first stage's.
+    """The weights and biases of a design's nodes, end to end, and how its answer joins the last.
 
     Attributes:
         blend: A logistic regression on `evidence`, with the constant last.
+        kind: Its name in DESIGNS.
     """
 
     weights: Int16Array
     biases: Int32Array
     blend: Float64Array
+    kind: str = "quick"
 
     def __post_init__(self) -> None:
-        freeze(self, "weights", np.int16, sum(n.inputs * n.outputs * n.side**2 for n in NODES))
-        freeze(self, "biases", np.int32, sum(node.outputs for node in NODES))
+        require(self.kind in DESIGNS, f"there is no rescorer of the kind {self.kind!r}")
+        nodes = self.design.nodes
+        freeze(self, "weights", np.int16, sum(n.inputs * n.outputs * n.side**2 for n in nodes))
+        freeze(self, "biases", np.int32, sum(node.outputs for node in nodes))
         freeze(self, "blend", np.float64, 3)
+
+    @property
+    def design(self) -> Design:
+        return DESIGNS[self.kind]
+
+    def doubts(self, proposal: Detection) -> bool:
+        low, high = self.design.doubtful
+        return low < proposal.logit < high
 
     def logit(self, image: UInt8Array, proposal: Detection) -> float:
         """The log odds that the proposal is a face."""
@@ -75,9 +119,10 @@ class Rescorer:
         return float(first * first_logit + second * second_logit + constant)
 
     def evidence(self, image: UInt8Array, proposal: Detection) -> tuple[float, float]:
-        """The two stages' own logits."""
-        square = standardised(cut_square(image, corners_of(proposal)))
-        return proposal.logit, self.square_logit(square)
+        """The proposal's logit so far, and this stage's own."""
+        corners = corners_of(proposal)
+        square = self.design.framing.cut(Region(image, corners), corners).pixels
+        return proposal.logit, self.square_logit(standardised(square))
 
     def square_logit(self, square: UInt8Array) -> float:
         cells = self._network.run(square)
@@ -85,4 +130,4 @@ class Rescorer:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(NODES, standard_levels(), self.weights, self.biases)
+        return Network(self.design.nodes, standard_levels(), self.weights, self.biases)

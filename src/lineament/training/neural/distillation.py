@@ -41,6 +41,7 @@ _PASSES = 3
 _MOST_DOUBT = 0.025  # How far its answers in a mirror may differ, as a fraction of the size.
 _TRUST = 0.8  # The weight of its answer, where there is a label or a fit to mix it with.
 _REPEATS = 2  # How much more often its labels are shown than the given ones.
+_TYPICAL = 32  # Samples from which a warm start's batch norms are set.
 _MOST_HEATMAPS = 20_000  # In a batch on a CPU, where more would take over 4 GB.
 
 
@@ -95,7 +96,9 @@ def train_teacher(
     seed: int,
     checkpoint: Checkpoint | None,
     progress: Progress,
+    start: HourglassExpert | None = None,
 ) -> Teacher:
+    """A `start` goes on learning, and then the settings do not shape the network."""
     count = len(mean)
     largest_batch = _MOST_HEATMAPS // (count * settings.stacks)
     if settings.schedule.batch > largest_batch and best_device().type == "cpu":
@@ -108,15 +111,25 @@ def train_teacher(
     augmenter = Augmenter(crops, dataset.scheme, mean, 1.05 * SIZE, augmentation)
     samples = HourglassSamples(augmenter)
     torch.manual_seed(seed)
-    network = HourglassNetwork(count, settings.widths, settings.stacks, settings.dropout)
+    if start is None:
+        widths = settings.widths
+        stacks = settings.stacks
+        network = HourglassNetwork(count, widths, stacks, settings.dropout)
+    else:
+        widths = start.widths
+        stacks = start.stacks
+        records = np.empty(_TYPICAL, samples.record_type)
+        samples.fill(records, None, (seed,))
+        network = HourglassNetwork.of(start, torch.tensor(records["square"].copy()))
+    first_weights = [layer.weights for layer in start.layers] if start else []
     train_network(
         network,
         samples,
         settings.schedule,
         seed=seed,
-        checkpoint=checkpoint and checkpoint.also_of(settings, augmentation),
+        checkpoint=checkpoint and checkpoint.also_of(settings, augmentation, *first_weights),
         progress=progress,
     )
     order = dataset.scheme.mirror_order if augmenter.mirrors else None
-    expert = HourglassExpert(count, settings.widths, settings.stacks, network.rounded(), 1.0, order)
+    expert = HourglassExpert(count, widths, stacks, network.rounded(), 1.0, order)
     return Teacher(samples.framing, expert)

@@ -3,7 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from lineament.fitting.regression.hourglass import CELL, CONTRAST, MIDDLE, PEAK_SIGMA, wiring
+from lineament.fitting.regression.hourglass import (
+    CELL,
+    CONTRAST,
+    MIDDLE,
+    PEAK_SIGMA,
+    HourglassExpert,
+    wiring,
+)
 from lineament.fitting.regression.mlp import Dense
 from lineament.training.neural.layers import Layers
 from lineament.training.neural.precision import mixed_precision
@@ -16,6 +23,22 @@ class HourglassNetwork(nn.Module):
         coarse_sums = [node.plus is not None and node.inputs > widths[0] for node in nodes]
         self.body = Layers(nodes, [dropout if dropped else 0.0 for dropped in coarse_sums])
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @classmethod
+    def of(cls, expert: HourglassExpert, squares: Tensor) -> "HourglassNetwork":
+        """The reverse of `rounded`, to go on learning from such `squares`.
+
+        Its batch norms are frozen, since those of small batches would unsettle what it knows.
+        """
+        network = cls(expert.point_count, expert.widths, expert.stacks, dropout=0)
+        folded = []
+        for layer, dense in zip(network.body.layers, expert.layers, strict=True):
+            node = layer.node
+            rows, bias = (torch.tensor(part[0, : node.outputs]) for part in dense.unrounded())
+            weight = rows[:, : node.inputs * node.side**2].unflatten(1, (node.side, node.side, -1))
+            folded.append((weight.permute(0, 3, 1, 2), bias))
+        network.eval().body.unfold(folded, (squares.float() - MIDDLE) / CONTRAST)
+        return network
 
     def forward(self, squares: Tensor, points: Tensor) -> Tensor:
         """The loss on a batch of records."""

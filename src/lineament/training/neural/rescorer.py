@@ -1,8 +1,7 @@
-"""Training the detector's second stage, and calibrating the two stages together."""
+"""Training a later stage of the detector, and calibrating it with those before it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,9 @@ from torch.nn import functional
 from lineament.core.arrays import UInt8Array
 from lineament.core.progress import Progress, silent
 from lineament.datasets.dataset import Scene
-from lineament.detection.cnn import LEAST_PROPOSED, CnnDetector
+from lineament.detection.cnn import CnnDetector
 from lineament.detection.detection import Detection
-from lineament.detection.rescorer import NODES, Rescorer
+from lineament.detection.rescorer import DESIGNS, Rescorer
 from lineament.features.contrast import CONTRAST, MIDDLE
 from lineament.features.convolution import packed
 from lineament.images.read import read_image
@@ -32,9 +31,12 @@ _SMOOTHING = 0.004  # Some faces in the scenes have no box, so no label is quite
 
 
 class RescorerNetwork(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, kind: str) -> None:
         super().__init__()
-        self.body = Layers([*NODES[:-1], NODES[-1]._replace(outputs=1)])
+        self.kind = kind
+        *hidden, last = DESIGNS[kind].nodes
+        self.body = Layers([*hidden, last._replace(outputs=1)])
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, is_face: Tensor, squares: Tensor) -> Tensor:
         """The loss on a batch of records."""
@@ -54,7 +56,7 @@ class RescorerNetwork(nn.Module):
             for weights, biases in self.body.folded()
         )
         weights, biases = map(np.concatenate, zip(*layers, strict=True))
-        return Rescorer(weights, biases, np.array([0.0, 1.0, 0.0]))
+        return Rescorer(weights, biases, np.array([0.0, 1.0, 0.0]), self.kind)
 
 
 def train_rescorer(
@@ -65,7 +67,7 @@ def train_rescorer(
     progress: Progress = silent,
 ) -> Rescorer:
     torch.manual_seed(seed)
-    network = RescorerNetwork()
+    network = RescorerNetwork(samples.kind)
     saved = None
     if checkpoint is not None:
         saved = Checkpoint(checkpoint, digest_of([schedule, seed, samples.faces, samples.others]))
@@ -73,25 +75,28 @@ def train_rescorer(
     return network.rescorer()
 
 
-def calibrated(rescorer: Rescorer, detector: CnnDetector, scenes: Sequence[Scene]) -> Rescorer:
-    """With the blend under which its logits are true of the proposals in new `scenes`."""
+def with_rescorer(
+    detector: CnnDetector, rescorer: Rescorer, scenes: Sequence[Scene]
+) -> CnnDetector:
+    """With one more stage, blended so that its logits are true of the proposals in new `scenes`."""
     evidence = []
     labels = []
-    propose = partial(detector.proposals, least_logit=LEAST_PROPOSED)
-    for image, proposal, is_face in labelled_proposals(propose, scenes):
-        evidence.append(rescorer.evidence(image, proposal))
-        labels.append(is_face)
-    return replace(rescorer, blend=logistic(np.array(evidence), np.array(labels)))
+    for image, proposal, is_face in _labelled_detections(detector, scenes):
+        if rescorer.doubts(proposal):
+            evidence.append(rescorer.evidence(image, proposal))
+            labels.append(is_face)
+    calibrated = replace(rescorer, blend=logistic(np.array(evidence), np.array(labels)))
+    return replace(detector, rescorers=(*detector.rescorers, calibrated))
 
 
-def labelled_proposals(
-    propose: Callable[[UInt8Array, float], list[Detection]], scenes: Sequence[Scene]
+def _labelled_detections(
+    detector: CnnDetector, scenes: Sequence[Scene]
 ) -> Iterator[tuple[UInt8Array, Detection, bool]]:
-    """The proposals that are not certain, with their images, and whether each is of a face."""
+    """With their images, and whether each is of a face. Unclear ones are left out."""
     for scene in scenes:
         image = read_image(scene.image, grey=True)
         for share in SCANS[:2]:
-            proposals = propose(image, share * max(image.shape))
-            for proposal, label in zip(proposals, labels_of(proposals, scene.boxes), strict=True):
-                if not (proposal.is_certain or np.isnan(label)):
-                    yield image, proposal, bool(label)
+            detections = detector.detect(image, share * max(image.shape))
+            for one, label in zip(detections, labels_of(detections, scene.boxes), strict=True):
+                if not np.isnan(label):
+                    yield image, one, bool(label)
