@@ -14,7 +14,6 @@ from lineament.core.graph import (
     form_of,
     loop,
     op,
-    when,
     where,
 )
 from lineament.core.resampling_graph import Pyramid, halve, padded, resize, sides_of
@@ -26,13 +25,11 @@ from lineament.detection.cnn import (
     ANCHORS,
     CENTRE,
     LARGEST,
-    LEAST_PROPOSED,
     LOG_SIZE,
     LOGIT,
     CnnDetector,
 )
 from lineament.detection.cnn_layers import BLANK, COARSEST_STRIDE, STRIDE
-from lineament.detection.detection import CERTAIN
 from lineament.detection.rescorer_graph import rescored
 from lineament.features.convolution import UNIT
 
@@ -51,7 +48,7 @@ class Detections(NamedTuple):
 
 @form_of(CnnDetector)
 def detect(detector: CnnDetector, pyramid: Pyramid, smallest: Tensor) -> Detections:
-    least_logit = 0.0 if detector.rescorer is None else LEAST_PROPOSED
+    least_logit = detector.least_proposed
     canvas_size, corners, sizes = layout(pyramid.size, (_SCANNED / smallest).clip(None, 1))
     cells = form(detector.network._network, mosaic(pyramid, canvas_size, corners, sizes))
     seen = _candidates(cells, corners, sizes, pyramid.size / sizes, least_logit)
@@ -64,13 +61,8 @@ def detect(detector: CnnDetector, pyramid: Pyramid, smallest: Tensor) -> Detecti
         size = log_size.exp()
         pose = concatenate([op("Cos", roll) * size, op("Sin", roll) * size, centre], 1)
         is_large = (size >= smallest * 0.7).reshape(1)
-        if (rescorer := detector.rescorer) is not None:
-            first = logit
-            (logit,) = when(
-                is_large & (first < CERTAIN),
-                lambda: (rescored(rescorer, pyramid, pose, first),),
-                lambda: (first,),
-            )
+        for rescorer in detector.rescorers:
+            logit = rescored(rescorer, pyramid, pose, logit)
         face = concatenate([logit[None], pose, anchors], 1).only(is_large)
         logits = where(near, _USED, logits)
         return logits.max() > least_logit, (logits, concatenate([faces, face]))

@@ -1,23 +1,31 @@
-"""The tensor form of the detector's second stage."""
+"""The tensor form of the detector's later stages."""
 
 import numpy as np
 
 from lineament.core.geometry_graph import TO_MATRIX
-from lineament.core.graph import Tensor, as_tensor, form
+from lineament.core.graph import Tensor, as_tensor, form, when
 from lineament.core.resampling_graph import Pyramid
-from lineament.detection.rescorer import FACE, SIDE, Rescorer
+from lineament.detection.rescorer import Rescorer
 from lineament.features.frames import _LARGEST_STEP
 from lineament.features.network_graph import standardised
 
 
 def rescored(rescorer: Rescorer, pyramid: Pyramid, pose: Tensor, logit: Tensor) -> Tensor:
-    """The (1,) log odds of a proposal, from the first stage's and the (1, 4) pose of its square."""
+    """The (1,) log odds of a proposal, from those so far and the (1, 4) pose of its square."""
+    low, high = rescorer.design.doubtful
+    is_doubted = (logit > low) & (logit < high)
+    return when(is_doubted, lambda: (_logit(rescorer, pyramid, pose, logit),), lambda: (logit,))[0]
+
+
+def _logit(rescorer: Rescorer, pyramid: Pyramid, pose: Tensor, logit: Tensor) -> Tensor:
+    design = rescorer.design
     turn, centre = pose.split(2, 2, axis=1)
-    linear = (turn @ (TO_MATRIX / FACE)).reshape(2, 2)
-    size = as_tensor(np.full(2, float(SIDE)))
-    square = pyramid.warp(linear, centre[None], size, turn.norm() / FACE, _LARGEST_STEP)
-    cells = form(rescorer._network, standardised(square))[0, 0].reshape(-1)
-    middle = cells[cells.sides() / 2]
+    linear = (turn @ (TO_MATRIX / design.face)).reshape(2, 2)
+    size = as_tensor(np.full(2, float(design.side)))
+    square = pyramid.warp(linear, centre[None], size, turn.norm() / design.face, _LARGEST_STEP)
+    cells = form(rescorer._network, standardised(square))[0, 0]
+    index = cells.sides(0, 1) / 2
+    middle = cells[index][:, index].reshape(1)
     first, second, constant = rescorer.blend
     blended: Tensor = logit * first + middle * second + constant
     return blended

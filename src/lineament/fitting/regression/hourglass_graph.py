@@ -10,7 +10,9 @@ from lineament.fitting.regression.hourglass import (
     _LEAST_VARIANCE,
     CELL,
     MARGIN,
+    MIRRORED_POWERS,
     PEAK_SIGMA,
+    POWERS,
     SIDE,
     HourglassExpert,
 )
@@ -29,15 +31,12 @@ def respond(expert: HourglassExpert, crop: Crop, memory: Memory | None) -> Answe
     square = padded(crop.pixels, more, more, "edge").window(first, first + SIDE, (3, 2))
     square = standardised(square, square[:, :, MARGIN:-MARGIN, MARGIN:-MARGIN], flat=2)
 
-    # From the square's middle, so that float32 holds the second moments, and a mirror negates x.
-    y, x = (np.indices((SIDE // CELL,) * 2).reshape(2, -1) + 0.5) * CELL - SIDE / 2
-    powers = np.array([x, y, x * x, x * y, x * y, y * y]).T
     if expert.mirror_order is not None:
         square = concatenate([square, square[:, :, :, ::-1]])
-    moments = form(expert._network, square).reshape(0, count, -1).softmax() @ powers
+    moments = form(expert._network, square).reshape(0, count, -1).softmax() @ POWERS
     one = other = moments[0]
     if expert.mirror_order is not None:
-        other = moments[1][expert.mirror_order] * [-1, 1, 1, -1, -1, 1]
+        other = moments[1][expert.mirror_order] * MIRRORED_POWERS
     centres, squares = ((one + other) * 0.5).split(2, 4, axis=1)
     spread = squares - (centres[:, :, None] * centres[:, None]).reshape(count, 4)
     covariance = _positive_part(spread - (PEAK_SIGMA * CELL) ** 2 * _IDENTITY)
