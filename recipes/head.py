@@ -16,7 +16,7 @@ from open_labels import labelled_faces
 
 from lineament.core.files import write_atomically
 from lineament.core.storage import pack
-from lineament.head.fit import fit_with, matrix_of
+from lineament.head.fit import HeadFitter, matrix_of
 from lineament.head.identity import Identity
 from lineament.head.landmarks import landmarks_on
 from lineament.head.model import HEAD_FILE, JAW_POINTS, KINDS, VIEW_PITCHES, VIEW_YAWS, HeadModel
@@ -81,11 +81,10 @@ def expression_precision(correlations):
 
 def with_learnt_prior(model, shapes):
     """Weights go together as in the photos: a smile tends to bare the teeth."""
-    landmarks = landmarks_on(model, IBUG68)
+    fitter = HeadFitter(model, landmarks_on(model, IBUG68))
     prior = Identity(np.zeros(model.identities), np.eye(model.identities))
     weights = [
-        fit_with(model, landmarks, points, None, None, prior).expression
-        for points in IBUG68.with_mirrors(shapes)
+        fitter.fit(points, None, None, prior).expression for points in IBUG68.with_mirrors(shapes)
     ]
     correlations = 0.9 * np.corrcoef(np.transpose(weights)) + 0.1 * np.eye(len(EXPRESSIONS))
     return replace(model, expression_precision=expression_precision(correlations))
@@ -125,9 +124,10 @@ def misfits(model, shapes, stiffness):
     model = replace(model, expression_cost=np.full(len(EXPRESSIONS), 1e6))
     landmarks = landmarks_on(model, IBUG68)
     prior = Identity(np.zeros(model.identities), stiffness * np.eye(model.identities))
+    fitter = HeadFitter(model, landmarks)
     found = []
     for points in IBUG68.with_mirrors(shapes):
-        head = fit_with(model, landmarks, points, None, None, prior)
+        head = fitter.fit(points, None, None, prior)
         fitted = head.project(landmarks.at(head.identity, head.expression, head.angles[0]))
         found.append((points - fitted[:, :2]) @ head.matrix[:2, :2] / head.scale**2)
     return np.array(found)

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from lineament.core.arrays import Float32Array, Float64Array
+from lineament.core.arrays import BoolArray, Float32Array, Float64Array
 from lineament.core.errors import LineamentError
 from lineament.head.identity import Identity, anyone
 from lineament.head.landmarks import POSE, Landmarks, cell_of, landmarks_of
-from lineament.head.model import VIEW_PITCHES, VIEW_YAWS, HeadModel, head_model
-from lineament.head.solver import DAMPING, solve
+from lineament.head.model import VIEW_PITCHES, VIEW_YAWS, YAWS, HeadModel, head_model
+from lineament.head.solver import _PITCHES, DAMPING, POINT, solve
 from lineament.schemes.faces import IBUG68
 from lineament.schemes.scheme import Scheme
 
@@ -26,7 +26,8 @@ class Head:
         matrix: (4, 4), from the head's own coordinates to the image's x, y and depth, in pixels.
         identity: (k,), in standard deviations.
         expression: (e,) weights from 0 to 1, in the order of `head_model().expressions`.
-        normal: The points' normal equations, in the columns of `Landmarks.modes`, if it was fitted.
+        normal: If it was fitted, its upper triangle is the posterior's precision, in the columns of
+            `Landmarks.modes`.
     """
 
     matrix: Float64Array
@@ -44,10 +45,10 @@ class Head:
         """(3, 3), from the head's axes to the camera's."""
         return self.matrix[:3, :3] / self.scale
 
-    @property
+    @cached_property
     def angles(self) -> tuple[float, float, float]:
         """Yaw, pitch and roll in degrees, applied in that order: turning the image only rolls."""
-        (_, across, _), (_, down, _), (x, y, z) = self.matrix[:3, :3].tolist()
+        (_, across, _, _), (_, down, _, _), (x, y, z, _), _ = self.matrix.tolist()
         yaw = math.atan2(x, z)
         pitch = math.atan2(-y, math.hypot(x, z))
         return math.degrees(yaw), math.degrees(pitch), math.degrees(math.atan2(-across, down))
@@ -69,7 +70,8 @@ class Head:
         column, across = cell_of(yaw, VIEW_YAWS)
         row, down = cell_of(pitch, VIEW_PITCHES)
         corners = landmarks_of(scheme).in_view[column : column + 2, row : row + 2]
-        chances: Float64Array = np.dot((1 - across, across), np.dot((1 - down, down), corners))
+        shares = [a * b for a in (1 - across, across) for b in (1 - down, down)]
+        chances: Float64Array = np.dot(shares, corners.reshape(4, -1))
         return chances
 
     def own_point(self, name: str) -> Float32Array:
@@ -108,49 +110,82 @@ def fit_head(
         weights: (n,) from 0, which ignores a point, to 1.
         prior: What is known of the person.
     """
-    landmarks = landmarks_of(scheme)
-    return fit_with(head_model(), landmarks, points, covariance, weights, prior or anyone())
+    return _fitter_of(scheme).fit(points, covariance, weights, prior or anyone())
 
 
-def fit_with(
-    model: HeadModel,
-    landmarks: Landmarks,
-    points: Float64Array,
-    covariance: Float64Array | None,
-    weights: Float64Array | None,
-    prior: Identity,
-) -> Head | None:
-    """`fit_head` for any model, such as one that is still being learnt."""
-    modes, rows, slack, known, _ = landmarks
+class HeadFitter:
+    """`fit_head` for any model, such as one that is still being learnt, with its tables ready."""
+
+    def __init__(self, model: HeadModel, landmarks: Landmarks) -> None:
+        self._model = model
+        self._modes = landmarks.modes.ravel()
+        self._rows = landmarks.rows.ravel()
+        self._width = landmarks.modes.shape[2]
+        count = len(landmarks.rows)
+        pulls = 1 / np.square(landmarks.slack[:, 0] + 0.1)
+        self._points = np.c_[np.zeros((count, 6)), landmarks.known, landmarks.slack, pulls]
+        views = []
+        for station, yaw in enumerate(YAWS):
+            mean = landmarks.modes[landmarks.rows[:, station], :, -1]
+            for pitch in _PITCHES:
+                matrix = matrix_of(yaw, math.degrees(pitch), 0)
+                views += [matrix, mean @ matrix[:2, :3].T]
+        self._views = np.concatenate(views, axis=None)
+
+    def fit(
+        self,
+        points: Float64Array,
+        covariance: Float64Array | None,
+        weights: Float64Array | None,
+        prior: Identity,
+    ) -> Head | None:
+        width = self._width
+        form, start = _prior_form(self._model, prior, width)
+        table = self._points.copy()  # Its columns are the fields of `POINT`.
+        table[:, :2] = points
+        if covariance is not None:
+            table[:, 2:6] = covariance.reshape(-1, 4)
+        if weights is not None:
+            table[:, 6] *= weights
+        free = POSE + len(prior.mean)
+        matrix = np.empty(16)
+        unknowns = start.copy()
+        normal = np.zeros(width * width, np.float32)
+        work = np.empty((width + 2 * len(table) + 4) * width, np.float32)
+        tables = self._views, self._modes, self._rows
+        if not solve(
+            np.frombuffer(table, POINT), *tables, form, free, matrix, unknowns, normal, work
+        ):
+            return None
+        expression = unknowns[free : free + len(self._model.expressions)]
+        return Head(
+            matrix.reshape(4, 4), unknowns[POSE:free], expression, normal.reshape(width, -1)
+        )
+
+
+@cache
+def _fitter_of(scheme: Scheme) -> HeadFitter:
+    return HeadFitter(head_model(), landmarks_of(scheme))
+
+
+@lru_cache(64)
+def _prior_form(model: HeadModel, prior: Identity, width: int) -> tuple[Float32Array, Float32Array]:
+    """The priors as a flat quadratic form of the solver's unknowns, and where it is least."""
     if len(prior.mean) != model.identities:
         raise LineamentError(f"an identity needs {model.identities} modes, not {len(prior.mean)}")
-    count = len(rows)
-    width = modes.shape[2]
-    matrix = np.zeros((4, 4))
-    coefficients = np.empty(width, np.float32)
-    normal = np.empty((width, width), np.float32)
-    solved = solve(
-        np.array(points, np.float64, order="C").reshape(count, 2),
-        np.zeros((count, 2, 2))
-        if covariance is None
-        else np.array(covariance, np.float64, order="C").reshape(count, 2, 2),
-        np.multiply(known, 1.0 if weights is None else weights, dtype=np.float64),
-        modes,
-        rows,
-        slack,
-        prior.mean,
-        prior.precision,
-        model.expression_precision,
-        model.expression_cost,
-        matrix,
-        coefficients,
-        normal,
-    )
-    if not solved:
-        return None
-    free = POSE + model.identities
-    expression = coefficients[free : free + len(model.expressions)]
-    return Head(matrix, coefficients[POSE:free], expression, normal)
+    identity = slice(POSE, POSE + model.identities)
+    expression = slice(identity.stop, identity.stop + len(model.expressions))
+    form = np.eye(width, dtype=np.float32)  # Columns that only fill a vector stay at 0.
+    form[:POSE] = 0
+    form[identity, identity] = prior.precision
+    form[expression, expression] = model.expression_precision
+    form[identity, -1] = -prior.precision @ prior.mean
+    form[expression, -1] = model.expression_cost
+    form[-1] = form[:, -1]
+    start = np.zeros(width, np.float32)
+    start[identity] = prior.mean
+    start[-1] = 1
+    return form.ravel(), start
 
 
 def learnt_identity(head: Head, prior: Identity | None, seconds: float) -> Identity:
@@ -162,16 +197,17 @@ def learnt_identity(head: Head, prior: Identity | None, seconds: float) -> Ident
     prior = prior or anyone()
     if head.normal is None:
         return prior
-    model = head_model()
-    free = POSE + model.identities
+    count = len(prior.mean)
     # A weight that is held at 0 or 1 could not have explained the points otherwise.
-    moving = np.flatnonzero((head.expression > 0) & (head.expression < 1))
-    order = np.concatenate([np.arange(free), free + moving])
-    normal = head.normal[order][:, order].astype(np.float64)
-    normal[free:, free:] += model.expression_precision[moving][:, moving]
-    normal[POSE:free, POSE:free] += prior.precision
-    normal[range(POSE), range(POSE)] += DAMPING * normal[0, 0]
-    posterior = np.linalg.inv(np.linalg.inv(normal)[POSE:free, POSE:free])
+    weights = enumerate(head.expression.tolist(), POSE + count)
+    others = [*range(POSE), *(at for at, weight in weights if 0 < weight < 1)]
+    symmetric = np.where(_above_diagonal(len(head.normal)), head.normal, head.normal.T)
+    rows = symmetric[others].astype(np.float64)
+    own = rows[:, others]
+    own.flat[: POSE * (len(others) + 1) : len(others) + 1] += DAMPING * own[0, 0]
+    identity = slice(POSE, POSE + count)
+    shared = rows[:, identity]
+    posterior = symmetric[identity, identity] - shared.T @ np.linalg.solve(own, shared)
     # The new prior lies between the old one, this frame's posterior and a stranger's prior.
     gain = min(seconds, _MEMORY / (_MEMORY + 1))
     loss = gain / _MEMORY
@@ -179,6 +215,11 @@ def learnt_identity(head: Head, prior: Identity | None, seconds: float) -> Ident
     precision = kept + gain * posterior + loss * anyone().precision
     pull = kept @ prior.mean + gain * posterior @ head.identity
     return Identity(np.linalg.solve(precision, pull), (precision + precision.T) / 2)
+
+
+@cache
+def _above_diagonal(side: int) -> BoolArray:
+    return ~np.tri(side, dtype=bool)
 
 
 def matrix_of(
