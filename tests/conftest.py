@@ -53,7 +53,7 @@ def data():
 def run(capsys, tmp_path, monkeypatch, portrait_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # So that it is put back afterwards.
-    monkeypatch.setattr("lineament.cli.first_run.announce_compiling", lambda: None)
+    monkeypatch.setattr("lineament.cli.first_run.announce_compiling", lambda **_: None)
     shutil.copy(portrait_path, "photo.jpg")
 
     def run(line):

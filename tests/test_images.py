@@ -14,7 +14,7 @@ from synthetic import distance
 
 import lineament
 from lineament import ImageError
-from lineament.images.headers import plain_size
+from lineament.images.headers import jpeg_layout, plain_layout
 from lineament.images.read import image_size, page_count, read_reduced, stored_layout
 
 
@@ -427,12 +427,40 @@ def test_a_small_bright_object_is_no_outlier(portrait, ground):
 def test_a_size_from_the_header_alone_is_pillows_or_is_left_to_it(tmp_path, kind, mode):
     path = tmp_path / "a"
     Image.new(mode, (300, 20)).save(path, kind, progressive=mode == "L")
-    assert plain_size(path) == (300, 20)
+    assert plain_layout(path) == ((300, 20), 1)
     whole = path.read_bytes()
     for length in range(40):
         path.write_bytes(whole[:length])
-        assert plain_size(path) is None
+        assert plain_layout(path) is None
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new(mode, (300, 20)).save(path, kind, exif=exif)
-    assert (plain_size(path), image_size(path)) == (None, (20, 300))
+    assert plain_layout(path) == (((300, 20), 6) if kind == "JPEG" else None)
+    assert image_size(path) == (20, 300)
+
+
+@given(
+    size=st.tuples(st.integers(1, 150), st.integers(1, 150)),
+    mode=st.sampled_from(["L", "RGB", "CMYK"]),
+    orientation=st.integers(0, 9),
+    options=st.sampled_from(
+        [{}, {"progressive": True}, {"keep_rgb": True}, {"xmp": b'tiff:Orientation="6"'}]
+    ),
+    longest=st.integers(1, 150),
+)
+def test_a_jpeg_is_reduced_alike_whoever_reads_its_header(
+    size, mode, orientation, options, longest
+):
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    exif = Image.Exif()
+    if orientation:
+        exif[0x0112] = orientation
+    file = io.BytesIO()
+    Image.fromarray(noise).convert(mode).save(file, "JPEG", exif=exif, **options)
+    plain = file.getvalue()
+    padded = plain[:2] + b"\xff" + plain[2:]  # A fill byte is legal, but is left to Pillow.
+    assert (jpeg_layout(plain) is None) == (mode == "CMYK" or "xmp" in options)
+    assert jpeg_layout(padded) is None
+    ours, pillows = read_reduced(plain, longest), read_reduced(padded, longest)
+    assert_array_equal(ours.pixels, pillows.pixels)
+    assert ours[1:] == pillows[1:]

@@ -24,9 +24,7 @@ from lineament.core import kernel_cache
 from lineament.core.fingerprint import fingerprint
 from lineament.core.jit import Kernel, inner, kernel
 from lineament.core.targets import portable_target
-from lineament.fitting.calibration import _judge
-from lineament.fitting.fused import compile_ahead, run_stages
-from lineament.head.solver import solve
+from lineament.fitting.fused import run_stages
 
 PACKAGE = Path(lineament.__file__).parent
 # Prints a result of two small kernels, and how many had to be compiled.
@@ -161,27 +159,27 @@ def test_a_first_run_says_where_the_kernels_go(folder, frozen, monkeypatch, caps
     monkeypatch.setattr(first_run.atexit, "register", lambda _: None)
     helper = types.SimpleNamespace(wait=None, kill=None)
     monkeypatch.setattr(subprocess, "Popen", lambda command, **_: started.append(command) or helper)
-    kernel_cache.POLICY.on_miss = first_run._FirstRun().on_miss
+    kernel_cache.POLICY.on_miss = first_run._FirstRun(first_run._PROGRAMS).on_miss
     assert was_compiled(1)
     assert was_compiled(1.5)
     (message,) = capsys.readouterr().err.splitlines()
     assert f"Later runs will find them in {folder}" in message
-    assert len(started) == (0 if frozen else 1)
+    assert len(started) == (0 if frozen else 2)
 
 
 def test_a_first_run_says_if_nothing_can_be_kept(folder, capsys):
     folder.touch()  # A file is in the way.
-    kernel_cache.POLICY.on_miss = first_run._FirstRun().on_miss
+    kernel_cache.POLICY.on_miss = first_run._FirstRun(first_run._PROGRAMS).on_miss
     assert was_compiled()
     assert "Every run will" in capsys.readouterr().err
 
 
 def test_what_is_compiled_ahead_is_what_a_fit_needs(portrait):
     assert lineament.find(portrait)[0].pose
-    kernels = (run_stages, solve, _judge)
+    kernels = list(first_run._PROGRAMS)
     before = [set(one.overloads) for one in kernels]
-    compile_ahead()
-    first_run._compile_what_follows_a_fit()
+    for program in first_run._PROGRAMS.values():
+        exec(program)
     assert [set(one.overloads) for one in kernels] == before
 
 
@@ -205,7 +203,7 @@ with event.install_recorder("numba:compile") as seen:
     result, compiled = first.stdout.splitlines()
     assert np.abs(json.loads(result)["faces"][0]["points"] - face.points).max() < 0.5
     assert "convolve" in compiled
-    assert "run_stages" not in compiled  # The helper did that.
+    assert not {"run_stages", "solve"} & set(compiled.split(","))  # The helpers did those.
     assert "compiling" in first.stderr
     assert second.stdout.splitlines() == [result, ""]
     assert "compiling" not in second.stderr

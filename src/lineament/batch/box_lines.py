@@ -1,41 +1,43 @@
 """`detect` over many images, as JSON lines."""
 
 import json
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from typing import Any
 
 from lineament.batch.inputs import images_among
 from lineament.batch.records import DECIMALS
-from lineament.batch.summary import Summary, tally
+from lineament.batch.results import Line
+from lineament.batch.summary import Summary
+from lineament.batch.workers import on_all_cores
 from lineament.core.errors import ImageError
-from lineament.core.parallel import in_order
 from lineament.images.read import page_count
-from lineament.model.detect import detect
-
-_log = logging.getLogger("lineament")
+from lineament.model.detect import FaceBox, detect
 
 
 def box_lines(
     inputs: Iterable[str], summary: Summary, jobs: int | None, **options: Any
-) -> Iterator[str]:
+) -> Generator[str, None, None]:
     """A line for each image, in order. `summary` counts what is passed over or fails."""
 
-    def line(image: str) -> str:
-        tally(summary, "processed", image)
+    def boxes_or_error(image: str) -> list[FaceBox] | str:
         try:
-            found = detect(image, **options)
-            tally(summary, "pages_left_out", image, page_count(image) - 1)
+            return detect(image, **options)
         except ImageError as error:
-            _log.error("%s", error)
-            tally(summary, "failed", image)
-            return json.dumps({"image": image, "error": str(error)}) + "\n"
-        if not found:
-            tally(summary, "empty", image)
-        faces = [
-            {"box": [round(edge, DECIMALS) for edge in box], "score": round(score, 4)}
-            for box, score in found
-        ]
-        return json.dumps({"image": image, "faces": faces}) + "\n"
+            return str(error)
 
-    return in_order(line, images_among(inputs, summary), jobs)
+    images = images_among(inputs, summary)
+    with closing(on_all_cores(boxes_or_error, _line, images, jobs)) as lines:
+        for line in lines:
+            yield line.counted(summary)
+
+
+def _line(image: str, found: list[FaceBox] | str) -> Line:
+    if isinstance(found, str):
+        return Line(image, json.dumps({"image": image, "error": found}) + "\n", error=found)
+    faces = [
+        {"box": [round(edge, DECIMALS) for edge in box], "score": round(score, 4)}
+        for box, score in found
+    ]
+    text = json.dumps({"image": image, "faces": faces}) + "\n"
+    return Line(image, text, objects=len(faces), pages=page_count(image))

@@ -5,6 +5,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from lineament.batch.face_files import Details, FaceFiles
 from lineament.batch.find_all import found_and_finished
 from lineament.batch.overlays import Overlays, as_result
 from lineament.batch.records import DECIMALS, csv_columns, samples_of
-from lineament.batch.results import Result, Task, result_of
-from lineament.batch.summary import Summary, tally
+from lineament.batch.results import Line, Result, Task, result_of
+from lineament.batch.summary import Summary
+from lineament.batch.workers import on_all_cores
 from lineament.core.parallel import in_order
 from lineament.core.progress import Progress, silent
 from lineament.datasets.dataset import Sample
@@ -93,23 +95,34 @@ class FindRun:
     ) -> Generator[str, None, None]:
         """Each image's record, in order."""
 
-        def finish(task: Task, result: Result) -> tuple[Result, int, str]:
+        def finish(task: Task, result: Result) -> Line:
             if self.overlays and task.overlay:
                 result = self.overlays.drawn(result, task.overlay)
             files: list[Details] = []
             if self.face_files and task.stem is not None:
                 result, files = self.face_files.saved(result, task.stem)
             pages = 1 if result.error else page_count(task.image)
-            return result, pages, self.text(writer, result, pages, files)
+            return Line(
+                image=str(result.image),
+                text=self.text(writer, result, pages, files),
+                error=result.error,
+                objects=len(result.faces),
+                doubtful=sum(fit.confidence < CONFIDENT for fit in result.faces),
+                pages=pages,
+            )
 
-        finished = found_and_finished(
-            iter(tasks), self.model, self.options, finish, self.jobs, self.client
-        )
+        # A ledger and a cluster's client cannot be shared with another process.
+        if self.overlays or self.face_files or self.client is not None:
+            lines = found_and_finished(
+                iter(tasks), self.model, self.options, finish, self.jobs, self.client
+            )
+        else:
+            find = partial(result_of, self.model, self.options)
+            lines = on_all_cores(find, finish, tasks, self.jobs)
         progress = silent if total in (0, 1) else self.progress
-        with closing(finished):
-            for result, pages, text in progress(finished, "Finding", total):
-                self._count(result, pages)
-                yield text
+        with closing(lines):
+            for line in progress(lines, "Finding", total):
+                yield line.counted(self.summary)
 
     def task(self, image: str) -> Task:
         return Task(
@@ -144,14 +157,3 @@ class FindRun:
         for result in in_order(lambda one: overlays.drawn(*one), work, self.jobs):
             if result.error:
                 _log.warning("No overlay: %s.", result.error)
-
-    def _count(self, result: Result, pages: int) -> None:
-        tally(self.summary, "processed", result.image)
-        tally(self.summary, "pages_left_out", result.image, pages - 1)
-        if result.error:
-            _log.error("%s", result.error)
-            tally(self.summary, "failed", result.image)
-        elif not result.faces:
-            tally(self.summary, "empty", result.image)
-        doubtful = sum(fit.confidence < CONFIDENT for fit in result.faces)
-        tally(self.summary, "doubtful", result.image, doubtful)

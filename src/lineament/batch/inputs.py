@@ -13,7 +13,8 @@ from lineament.batch.summary import Summary, tally
 from lineament.core.errors import LineamentError
 from lineament.core.listing import suffix_of, walk
 from lineament.datasets.registry import BY_ENDING
-from lineament.images import read, video
+from lineament.images import read
+from lineament.images.video_file import VIDEO_SUFFIXES
 
 OVERLAY = ".landmarks"  # In the name of each overlay.
 _OVERLAY_NAME = re.compile(r"\.landmarks(-\d+)?\.(jpg|mp4)$")
@@ -88,7 +89,7 @@ def _videos(name: str, summary: Summary) -> list[str]:
         return [name]
     videos: list[str] = []
     others: list[str] = []
-    for file in walk(str(Path(name)), video.SUFFIXES, recursive=False, passed_over=others.append):
+    for file in walk(str(Path(name)), VIDEO_SUFFIXES, recursive=False, passed_over=others.append):
         is_overlay = _OVERLAY_NAME.search(file) or _is_known_overlay(file)
         (others if is_overlay else videos).append(file)
     for other in others:

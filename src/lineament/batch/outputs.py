@@ -14,7 +14,8 @@ from lineament.core.errors import LineamentError
 from lineament.core.files import is_stream, real, replacing, writing
 from lineament.core.locks import sole_writer
 from lineament.core.text import encoded
-from lineament.images import read, video
+from lineament.images import read
+from lineament.images.video_file import VIDEO_SUFFIXES
 
 _LONGEST_STEM = 200  # bytes
 Write = Callable[[str], None]
@@ -35,7 +36,7 @@ def require_recipe(entry: Entry, recipe: Recipe, path: Path) -> None:
 
 def require_no_picture(path: Path) -> None:
     """An image or a video may become an input, under whatever name or link it is reached."""
-    if {path.suffix.lower(), real(path).suffix.lower()} & {*read.SUFFIXES, *video.SUFFIXES}:
+    if {path.suffix.lower(), real(path).suffix.lower()} & {*read.SUFFIXES, *VIDEO_SUFFIXES}:
         raise LineamentError(
             f"refusing to write over {path}, which names an image or video: overlays go to --draw"
         )

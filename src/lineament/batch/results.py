@@ -1,13 +1,17 @@
 """One image's task and its result, in which a bad image is an ordinary value."""
 
+import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lineament.batch.summary import Summary, tally
 from lineament.core.arrays import Box
 from lineament.core.errors import ImageError
 from lineament.images.read import ImageSource
 from lineament.model.fit import Fit
 from lineament.model.model import Model
+
+_log = logging.getLogger("lineament")
 
 
 class Result(NamedTuple):
@@ -32,6 +36,29 @@ class Result(NamedTuple):
     image: ImageSource
     faces: list[Fit]
     error: str | None = None
+
+
+class Line(NamedTuple):
+    """One image's record as text, with what a `Summary` counts of it."""
+
+    image: str
+    text: str
+    error: str | None = None
+    objects: int = 0
+    doubtful: int = 0
+    pages: int = 1
+
+    def counted(self, summary: Summary) -> str:
+        """The text. An error is logged too."""
+        tally(summary, "processed", self.image)
+        tally(summary, "pages_left_out", self.image, self.pages - 1)
+        tally(summary, "doubtful", self.image, self.doubtful)
+        if self.error:
+            _log.error("%s", self.error)
+            tally(summary, "failed", self.image)
+        elif not self.objects:
+            tally(summary, "empty", self.image)
+        return self.text
 
 
 class Task(NamedTuple):

@@ -3,7 +3,6 @@
 Each command imports the library only when it runs, so that `--help` is quick.
 """
 
-import gc
 import logging
 import signal
 import sys
@@ -31,6 +30,7 @@ from lineament.cli import (
 from lineament.cli.compile import compile_kernels
 from lineament.cli.options import complain, say
 from lineament.cli.output import guarded_stdout
+from lineament.cli.process import take_over_process
 from lineament.core.errors import LineamentError
 
 app = typer.Typer(
@@ -107,7 +107,9 @@ def _stopping_cleanly() -> Iterator[None]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    """With no `arguments`, it reads the process's own, and takes that process to be its own."""
+    if arguments is None:
+        take_over_process()
     logging.getLogger("lineament").handlers = [_ToStderr()]
     # Pillow's remarks on large images and odd metadata are not the user's to act on.
     warnings.filterwarnings("ignore", module="PIL")

@@ -10,6 +10,7 @@ from lineament.cli.options import (
     AnyRotation,
     DetectorName,
     Effort,
+    Images,
     Jobs,
     MaxFaces,
     MinFace,
@@ -22,9 +23,7 @@ from lineament.core.bundled import DEFAULT_MODEL
 
 
 def crop(
-    inputs: Annotated[
-        list[str], typer.Argument(help="Images, folders, glob patterns, or - for a list on stdin.")
-    ],
+    inputs: Images,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the crops.")],
     template: Annotated[
         str | None, typer.Option(help="arcface or ffhq. By default, upright and centred.")

@@ -1,12 +1,12 @@
 """`lineament detect`."""
 
-from typing import Annotated
+from contextlib import closing
 
-import typer
-
+from lineament.cli.find import images_named
 from lineament.cli.options import (
     AnyRotation,
     DetectorName,
+    Images,
     Jobs,
     MaxFaces,
     MinFace,
@@ -19,7 +19,7 @@ from lineament.core.bundled import DEFAULT_MODEL
 
 
 def detect(
-    inputs: Annotated[list[str], typer.Argument(help="Images, folders or glob patterns.")],
+    inputs: Images,
     model: ModelName = DEFAULT_MODEL,
     jobs: Jobs = None,
     min_face: MinFace = None,
@@ -41,10 +41,10 @@ def detect(
     from lineament.cli.first_run import announce_compiling
     from lineament.model.detect import detector_of
 
-    announce_compiling()
+    announce_compiling(will_fit=False)
     summary = Summary()
     lines = box_lines(
-        inputs,
+        images_named(inputs),
         summary,
         jobs,
         min_face=min_face,
@@ -53,5 +53,6 @@ def detect(
         any_rotation=any_rotation,
         detector=detector or detector_of(model),
     )
-    write_pieces(None, lines)
+    with closing(lines):
+        write_pieces(None, lines)
     close_with(summary)

@@ -1,7 +1,7 @@
-"""A run that has to compile: saying why it is slow, and having a second core share the work.
+"""A run that has to compile: saying why it is slow, and having other cores share the work.
 
-Half of what the default model needs is two kernels. Another process compiles those into the cache,
-while the command compiles the detector and the rest.
+Most of what the default model needs is two large kernels. A helper process compiles each into the
+cache, while the command compiles the detector and the rest.
 """
 
 import atexit
@@ -12,46 +12,45 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from lineament.cli.options import complain
 from lineament.core import kernel_cache
 from lineament.core.parallel import core_count
-from lineament.fitting import fused
-from lineament.fitting.calibration import Calibration
-from lineament.head.fit import fit_head
+from lineament.fitting.fused import run_stages
+from lineament.head.solver import solve
 
 _LONGEST_WAIT = 60  # seconds
-# It imports as little as it can, and leaves without tearing LLVM down: the command is waiting.
-_HELPER = (
-    "import gc, os; gc.disable(); "
-    "from lineament.features import frames; frames.compile_ahead(); "
-    "from lineament.fitting import fused; fused.compile_ahead(); os._exit(0)"
-)
+# For each of those kernels, a program that compiles it, and imports as little as it can.
+_PROGRAMS: dict[object, str] = {
+    run_stages: (
+        "from lineament.features import frames; frames.compile_ahead(); "
+        "from lineament.fitting import fused; fused.compile_ahead()"
+    ),
+    solve: "import numpy; from lineament.head.fit import fit_head; fit_head(numpy.zeros((68, 2)))",
+}
 
 
 class _FirstRun:
-    def __init__(self) -> None:
+    def __init__(self, programs: dict[object, str]) -> None:
+        self._programs = programs
         self._told = False
-        self._helper: subprocess.Popen[bytes] | None = None
+        self._helpers: dict[object, subprocess.Popen[bytes] | None] = {}
 
     def on_miss(self, kernel: object) -> None:
-        shared = kernel is fused.run_stages
         if not self._told:
             self._told = True
-            folder = next(kernel_cache.writable_folders(), None)
-            if folder and not shared:
-                self._helper = _start_helper()
+            if folder := next(kernel_cache.writable_folders(), None):
+                others = (other for other in self._programs if other is not kernel)
+                self._helpers = {other: _start_helper(self._programs[other]) for other in others}
             _announce(folder)
-        if shared and self._helper:
-            _compile_what_follows_a_fit()
+        if helper := self._helpers.pop(kernel, None):
             with suppress(subprocess.TimeoutExpired):
-                self._helper.wait(_LONGEST_WAIT)
+                helper.wait(_LONGEST_WAIT)
 
 
 @cache
-def announce_compiling() -> None:
-    kernel_cache.POLICY.on_miss = _FirstRun().on_miss
+def announce_compiling(*, will_fit: bool = True) -> None:
+    """A command that fits no landmarks has no use for the helpers."""
+    kernel_cache.POLICY.on_miss = _FirstRun(_PROGRAMS if will_fit else {}).on_miss
 
 
 def _announce(folder: Path | None) -> None:
@@ -62,14 +61,16 @@ def _announce(folder: Path | None) -> None:
     complain(f"compiling kernels, which takes some seconds. {outlook}")
 
 
-def _start_helper() -> "subprocess.Popen[bytes] | None":
+def _start_helper(program: str) -> "subprocess.Popen[bytes] | None":
     # A frozen application's `sys.executable` is the application, and not Python.
     if core_count() < 2 or getattr(sys, "frozen", False) or not sys.executable:
         return None
+    # It leaves without tearing LLVM down, since the command is waiting.
+    program = f"import gc, os; gc.disable(); {program}; os._exit(0)"
     try:
         helper = subprocess.Popen(
             # It must import this very copy, and nothing from the working folder.
-            [sys.executable, "-P", "-c", _HELPER],
+            [sys.executable, "-P", "-c", program],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -80,10 +81,3 @@ def _start_helper() -> "subprocess.Popen[bytes] | None":
     atexit.register(helper.wait)
     atexit.register(helper.kill)  # First. If it is still at work, the command did not need it.
     return helper
-
-
-def _compile_what_follows_a_fit() -> None:
-    """This process would otherwise be idle. It holds Numba's lock, so it must wait for no other."""
-    calibration = Calibration(np.zeros((3, 2)), np.zeros((2, 1)), np.ones(1))
-    calibration.judge((0.0,), np.zeros((1, 2, 2)))
-    fit_head(np.zeros((68, 2)))

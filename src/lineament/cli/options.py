@@ -14,6 +14,9 @@ from lineament.datasets.registry import FORMATS
 SCHEMES = "ibug68, stasm77, muct76, xm2vts68, imm58, ar22, bioid20, me17 or a TOML file"
 MODEL_HELP = f"A bundled model ({', '.join(BUNDLED_MODELS)}) or a model file."
 ModelName = Annotated[str, typer.Option("--model", "-m", help=MODEL_HELP)]
+Images = Annotated[
+    list[str], typer.Argument(help="Images, folders, glob patterns, or - for a list on stdin.")
+]
 MinFace = Annotated[
     float | None,
     typer.Option(help="The smallest face, as a fraction of the longer side. By default, 48 px."),
@@ -27,8 +30,7 @@ AnyRotation = Annotated[
 ]
 MaxFaces = Annotated[int | None, typer.Option(min=1, help="Keep only the largest faces.")]
 Jobs = Annotated[
-    int | None,
-    typer.Option("--jobs", "-j", min=1, max=1024, help="Threads. By default, all cores."),
+    int | None, typer.Option("--jobs", "-j", min=1, max=1024, help="Cores to use. By default, all.")
 ]
 StrategyName = Annotated[
     str | None, typer.Option(help="How a Bayesian ASM searches. `info` lists its strategies.")

@@ -99,7 +99,7 @@ def track(
     from lineament.batch.track_to_file import track_to_file
     from lineament.cli.first_run import announce_compiling
 
-    announce_compiling()
+    announce_compiling(will_fit=not boxes)
     # Each of the two trackers refuses the other's options, so only those that were set go on.
     options: dict[str, Any] = {
         "smoothing": None if smoothing else False,

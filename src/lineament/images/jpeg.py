@@ -44,6 +44,21 @@ class JpegFile(JpegImageFile):
         return pixels if self.im is memory else np.asarray(self)
 
 
+def luma(data: bytes, size: tuple[int, int], step: int) -> UInt8Array | None:
+    """A whole file's grey pixels, reduced by `step`, from Pillow's decoder alone.
+
+    `size` is the stored one. None if the file is damaged or cut short, which `JpegFile` deals with.
+    """
+    pixels = np.empty([-(-side // step) for side in size[::-1]], np.uint8)
+    image = Image.fromarray(pixels)
+    memory = image.im
+    try:
+        image.frombytes(data, "jpeg", "L", "", step, 0)
+    except ValueError:
+        return None
+    return pixels if image.im is memory else np.asarray(image)
+
+
 def _last_scan_is_whole(data: bytes) -> bool:
     """If it is, whatever follows it makes no difference to the picture."""
     first, second = (

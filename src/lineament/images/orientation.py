@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from lineament.core.arrays import Float64Array, UInt8Array
 
@@ -52,6 +52,15 @@ class Layout(NamedTuple):
 def known_orientation(tag: object) -> int:
     """Viewers ignore a tag that is not one of the eight."""
     return int(tag) if isinstance(tag, int) and tag in _TRANSPOSITIONS else 1
+
+
+def orientation_in(exif: bytes) -> int:
+    tags = Image.Exif()
+    try:
+        tags.load(exif)
+        return known_orientation(tags.get(ExifTags.Base.Orientation))
+    except Exception:  # Viewers show a picture whose EXIF is damaged, as it is stored.
+        return 1
 
 
 def upright_image(image: Image.Image, orientation: int) -> Image.Image:

@@ -19,9 +19,10 @@ from lineament.core.resampling import to_grey
 from lineament.images import jpeg
 from lineament.images.bit_depth import MOST_PIXELS, eight_bit, require_pixels
 from lineament.images.dicom import DicomStill
-from lineament.images.headers import plain_size
-from lineament.images.orientation import Layout
+from lineament.images.headers import jpeg_layout, plain_layout
+from lineament.images.orientation import Layout, upright
 from lineament.images.still import PillowStill, Still
+from lineament.images.video_file import VIDEO_SUFFIXES
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | Array
 _JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
@@ -35,7 +36,7 @@ _BARE_DICOM = re.compile(rb"[\x02\x08]\0[\0-\x20]\0(?:[A-Z]{2}|.\0\0\0)", re.DOT
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF_BRANDS = b"heic heix heim heis hevc hevx hevm hevs mif1 msf1".split()
 _READ_AT_ONCE = 64 << 20  # bytes
-_STEPS = (8, 4, 2, 1)  # By which a JPEG can be reduced as it is decoded.
+_STEPS = (8, 4, 2)  # By which a JPEG can be reduced as it is decoded.
 
 
 class Reduced(NamedTuple):
@@ -101,18 +102,33 @@ def read_reduced(source: ImageSource, longest: float, most_step: int = 8) -> Red
     """In grey. A JPEG, which is faster so, is reduced while its longer side keeps `longest`."""
     if isinstance(source, np.ndarray | Image.Image):
         return Reduced(as_pixels(source))
-    with opened(source, at_once=True) as still:
-        if not (isinstance(still, PillowStill) and isinstance(still.image, jpeg.JpegFile)):
-            return Reduced(still.pixels(grey=True))
-        layout = still.layout()
-        full = layout.upright_size
-        step = next(
-            s
-            for s in _STEPS
-            if s == 1 or (s <= most_step and max(full) / s >= longest and min(full) >= 8 * s)
-        )
-        still.image.draft("L", (layout.size[0] // step, layout.size[1] // step))
-        pixels = still.pixels(grey=True)
+    with _explained(source), _file_of(source, at_once=True) as file:
+        # Pillow's own reading of the header would add a fifth to a small photo's time.
+        data = file.getvalue() if isinstance(file, io.BytesIO) else b""
+        if layout := jpeg_layout(data):
+            require_pixels(*layout.size)
+            step = _step_for(layout, longest, most_step)
+            if (pixels := jpeg.luma(data, layout.size, step)) is not None:
+                return _placed(upright(pixels, layout.orientation), layout, step)
+        with _identified(file) as still:
+            if not (isinstance(still, PillowStill) and isinstance(still.image, jpeg.JpegFile)):
+                return Reduced(still.pixels(grey=True))
+            layout = still.layout()
+            step = _step_for(layout, longest, most_step)
+            still.image.draft("L", (layout.size[0] // step, layout.size[1] // step))
+            return _placed(still.pixels(grey=True), layout, step)
+
+
+def _step_for(layout: Layout, longest: float, most_step: int) -> int:
+    shorter, longer = sorted(layout.size)
+    for step in _STEPS:
+        if step <= most_step and longer / step >= longest and shorter >= 8 * step:
+            return step
+    return 1
+
+
+def _placed(pixels: UInt8Array, layout: Layout, step: int) -> Reduced:
+    full = layout.upright_size
     if pixels.shape[::-1] == full:
         return Reduced(pixels)
     # The last block is partly padding, and a flip brings that to the front.
@@ -128,9 +144,9 @@ def stored_layout(source: ImageSource) -> Layout:
     if isinstance(source, np.ndarray):
         height, width = eight_bit(source).shape[:2]
         return Layout((width, height))
-    size = plain_size(source) if isinstance(source, str | os.PathLike) else None
-    if size is not None and size[0] * size[1] <= MOST_PIXELS:
-        return Layout(size)
+    layout = plain_layout(source) if isinstance(source, str | os.PathLike) else None
+    if layout is not None and layout.size[0] * layout.size[1] <= MOST_PIXELS:
+        return layout
     with opened(source) as still:
         return still.layout()
 
@@ -167,21 +183,26 @@ def page_count(source: ImageSource) -> int:
 
 
 @contextmanager
-def opened(source: object, *, at_once: bool = False) -> Iterator[Still]:
-    """Turns whatever goes wrong while the image is open into an error that names it."""
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image"
-    try:
+def opened(source: object) -> Iterator[Still]:
+    """Whatever goes wrong while the image is open becomes an error that names it."""
+    with _explained(source):
         if isinstance(source, Image.Image):
             yield PillowStill(source)
-        elif not isinstance(source, str | os.PathLike | bytes):
-            raise ValueError(
-                f"expected a path, bytes, PIL image or array, got {type(source).__name__}"
-            )
         else:
-            with _file_of(source, at_once) as file, _identified(file) as still:
+            with _file_of(source, at_once=False) as file, _identified(file) as still:
                 yield still
+
+
+@contextmanager
+def _explained(source: object) -> Iterator[None]:
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image"
+    try:
+        yield
     except UnidentifiedImageError:
-        raise ImageError(f"cannot read {name}: it is not in a known image format") from None
+        cause = "it is not in a known image format"
+        if suffix_of(name) in VIDEO_SUFFIXES:
+            cause += "; for a video, use `lineament track` or `lineament.Video`"
+        raise ImageError(f"cannot read {name}: {cause}") from None
     except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise ImageError(f"cannot read {name}: it is damaged") from error
     except Exception as error:  # A damaged file can make a decoder raise anything.
@@ -189,10 +210,12 @@ def opened(source: object, *, at_once: bool = False) -> Iterator[Still]:
         raise ImageError(f"cannot read {name}: {cause}") from None
 
 
-def _file_of(source: str | os.PathLike[str] | bytes, at_once: bool) -> IO[bytes]:
+def _file_of(source: object, *, at_once: bool) -> IO[bytes]:
     """Each call into the system hands the GIL over, so threads do better with one large read."""
     if isinstance(source, bytes):
         return io.BytesIO(source)
+    if not isinstance(source, str | os.PathLike):
+        raise ValueError(f"expected a path, bytes, PIL image or array, got {type(source).__name__}")
     file = io.FileIO(source)
     if not at_once or not 0 < (size := os.fstat(file.fileno()).st_size) <= _READ_AT_ONCE:
         return io.BufferedReader(file)

@@ -20,11 +20,6 @@ from lineament.images.camera import camera_pictures
 from lineament.images.sound import Soundtrack
 from lineament.images.video_file import SLACK, open_video
 
-SUFFIXES = (
-    ".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".wmv",
-    ".mts", ".m2ts", ".m2t", ".ts", ".mpg", ".mpeg", ".m2v", ".vob", ".mxf", ".dv", ".flv", ".f4v",
-    ".ogv", ".y4m", ".ivf", ".nut", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg",
-)  # fmt: skip
 _WRITTEN = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TICK = Fraction(1, 90_000)  # seconds
 

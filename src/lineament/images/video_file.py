@@ -13,6 +13,11 @@ from lineament.images.bit_depth import MOST_PIXELS
 from lineament.images.frame_pixels import Display
 from lineament.images.frame_times import Clock, Reordering
 
+VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".wmv",
+    ".mts", ".m2ts", ".m2t", ".ts", ".mpg", ".mpeg", ".m2v", ".vob", ".mxf", ".dv", ".flv", ".f4v",
+    ".ogv", ".y4m", ".ivf", ".nut", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg",
+)  # fmt: skip
 SLACK = 1e-6  # s, so that a frame at exactly `start` is not lost to rounding.
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "vp9", "av1", "libdav1d", "mpeg2video", "mpeg4")
 _DECODING_STAMPS_ONLY = ("avi", "asf")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lineament.core.geometry import size_of
+from lineament.core.memory import keep_freed_memory
 from lineament.fitting.cascade import Outcome
 from lineament.images.read import ImageSource, Reduced, read_reduced
 from lineament.model.face_scanner import SCANS
@@ -13,6 +14,7 @@ _MOST_DEFAULT_STEP = 2  # The default scans are for faces of 19 px or more, and 
 
 def first_decoding(image: ImageSource, min_face: float | None) -> Reduced:
     """Large enough for the finest scan that `min_face` calls for."""
+    keep_freed_memory()
     if min_face is None:
         return read_reduced(image, _SMALLEST_KEEPS / SCANS[0], _MOST_DEFAULT_STEP)
     return read_reduced(image, _SMALLEST_KEEPS / min(min_face, SCANS[0]))
