@@ -107,7 +107,7 @@ def test_boxes():
         corners = rng.uniform(-30, 60, (12, 2))
         boxes = np.hstack([corners, corners + rng.uniform(20, 90, (12, 2))])
         same, shown = judged(boxes, (80, 60))
-        assert_array_equal(same[..., 0], box_overlaps(boxes, boxes) > 0.45)
+        assert_array_equal(same, box_overlaps(boxes, boxes) > 0.45)
         assert shown.tolist() == [share_in_image(box, 80, 60) >= 0.5 for box in boxes]
 
     check()
@@ -124,7 +124,8 @@ def test_the_aligned_crop(face):
         shape = face.points - face.points.mean(axis=0) + rng.normal(0, 2, (68, 2))
         points = transform(similarity(scale, degrees, *rng.uniform(0, 250, 2)), shape)
         crop = framing.cut(Region(grey, points), points)
-        pixels, local, deviation, linear, origin = cut(picture(grey), points)
+        pixels, size, local, deviation, linear, origin = cut(picture(grey), points)
+        assert size.tolist() == [list(crop.pixels.shape[::-1])]
         assert_allclose(pixels[0, 0], crop.pixels, atol=0.1)
         assert_allclose(local, crop.points, atol=1e-3)
         assert_allclose(deviation, crop.deviation, atol=1e-3)
@@ -138,7 +139,7 @@ def test_the_aligned_crop(face):
     [BlockHat(), Hat(), Hat(patch=8, bins=11, exponent=0.8, share_bins=False, share_cells=False)],
 )
 def test_descriptors(descriptor):
-    described = compiled(lambda *both: form(descriptor, *both), REAL, REAL)
+    described = compiled(lambda *inputs: form(descriptor, *inputs), REAL, REAL, REAL)
 
     @given(seeds, st.integers(12, 40), st.integers(12, 40))
     def check(seed, rows, columns):
@@ -146,7 +147,7 @@ def test_descriptors(descriptor):
         pixels = texture(seed, (2 * rows, 2 * columns)) + rng.random((2 * rows, 2 * columns), REAL)
         pixels[:22, :22] = 255  # Nothing is to be made of a flat patch's rounding errors.
         points = np.vstack([[5, 5], rng.uniform(-5, 85, (9, 2))])
-        vectors, centres = described(picture(pixels), points)
+        vectors, centres = described(picture(pixels), [pixels.shape[::-1]], points)
         expected, expected_centres = descriptor.describe(pixels, points)
         assert_allclose(vectors[:, 0], expected, atol=4e-3)
         assert_allclose(centres, expected_centres, atol=1e-4)

@@ -4,11 +4,14 @@ import numpy as np
 
 from lineament.core.arrays import Float64Array
 from lineament.core.boxes import _SAME_OBJECT
-from lineament.core.graph import Tensor, affine, concatenate, op
+from lineament.core.graph import Tensor, Transposed, affine, concatenate, op
 
 QUARTER_TURN = np.array([[0.0, 1.0], [-1.0, 0.0]])  # Clockwise on screen.
 # From a row of a and b to the rows of the matrix that multiplies by a + ib.
 TO_MATRIX = np.array([np.eye(2).ravel(), QUARTER_TURN.ravel()])
+_SIDES = np.vstack([-np.eye(2), np.eye(2)])  # From a box to its width and height.
+# With its first corner negated, a box grows with each number, so the least of two is their overlap.
+_OUTWARD = np.array([-1, -1, 1, 1])
 
 
 def pose_basis(shape: Float64Array) -> Float64Array:
@@ -22,15 +25,20 @@ def pose_fitter(shape: Float64Array) -> Float64Array:
     return np.linalg.pinv(pose_basis(shape)).astype(np.float64)
 
 
-def fit_linear(template: Float64Array, centred: Tensor) -> Tensor:
-    """The (2, 2) scale and turn of `fit_similarity`. It is never 0, even for a collapsed shape."""
-    fitter = pose_fitter(template)[:, :2] @ TO_MATRIX
-    return affine(centred.reshape(1, -1), fitter, 1e-7 * np.eye(2).ravel()).reshape(2, 2)
+def fit_similarity(template: Float64Array, points: Tensor) -> list[Tensor]:
+    """The (2, 2) scale and turn, and the (1, 2) shift, that bring `template` nearest the points.
+
+    The scale is never 0, even for a collapsed shape.
+    """
+    turn, shift = np.split(pose_fitter(template), 2, axis=1)
+    fitter = np.hstack([turn @ TO_MATRIX, shift])
+    matrix = affine(points.reshape(1, -1), fitter, 1e-7 * np.eye(3, 2).ravel())
+    return matrix.reshape(3, 2).split(2, 1)
 
 
-def inverse_of(linear: Tensor) -> Tensor:
-    """Of a (2, 2) scale and turn."""
-    return linear.transpose() / linear.squares(1)
+def undo_similarity(points: Tensor, linear: Tensor, shift: Tensor) -> Tensor:
+    """The rows that `points` were, before they were multiplied by `linear` and shifted."""
+    return affine(points - shift, Transposed(linear / linear.squares()), gain=2)
 
 
 def inverted(blocks: Tensor) -> Tensor:
@@ -59,19 +67,19 @@ def box_sizes(boxes: Tensor) -> Tensor:
     return (boxes @ np.array([[-0.5], [-0.5], [0.5], [0.5]])).reshape(-1)
 
 
-def _areas(low: Tensor, high: Tensor) -> Tensor:
-    sides = (high - low).relu()
-    across, down = sides.split(1, 1, axis=-1)
-    return across * down
+def _areas(sides: Tensor) -> Tensor:
+    return sides.relu().product(-1)
+
+
+def _shared_areas(boxes: Tensor, others: Tensor) -> Tensor:
+    return _areas((boxes * _OUTWARD).at_most(others * _OUTWARD) @ abs(_SIDES))
 
 
 def overlapping(boxes: Tensor, others: Tensor, same: float = _SAME_OBJECT) -> Tensor:
-    """(m, k, 1): whether each of m boxes is on the same object as each of k others."""
-    low, high = boxes[:, None].split(2, 2, axis=2)
-    other_low, other_high = others[None].split(2, 2, axis=2)
-    shared = _areas(low.at_least(other_low), high.at_most(other_high))
-    both = _areas(low, high) + _areas(other_low, other_high)
-    return shared * (1 + 1 / same) > both
+    """(m, k): whether each of m boxes is on the same object as each of k others."""
+    boxes = boxes[:, None]
+    both = _areas(boxes @ _SIDES) + _areas(others @ _SIDES)
+    return _shared_areas(boxes, others) * (1 + 1 / same) > both
 
 
 def any_of(truths: Tensor, *axes: int) -> Tensor:
@@ -81,6 +89,5 @@ def any_of(truths: Tensor, *axes: int) -> Tensor:
 
 def is_in_picture(boxes: Tensor, size: Tensor) -> Tensor:
     """(k,): whether an image of that width and height shows at least half of each box."""
-    low, high = boxes.split(2, 2, axis=1)
-    shown = _areas(low.relu(), high.at_most(size))
-    return (shown * 2 >= _areas(low, high.at_most(low + size))).reshape(-1)
+    shown = _shared_areas(boxes, concatenate([[0, 0], size]))
+    return shown * 2 >= _areas((boxes @ _SIDES).at_most(size))

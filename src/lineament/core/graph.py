@@ -8,7 +8,7 @@ float32 and counts are int64. A runtime pays for each node, so forms use few and
 import hashlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
@@ -19,7 +19,9 @@ from lineament.core.arrays import Array
 from lineament.core.errors import ModelError
 
 OPSET = 18
-_SHARED = 1024  # Bytes from which a constant is kept once, in the outermost graph.
+# Bytes from which a constant is kept once, in the outermost graph. Smaller ones stay beside their
+# users, since ONNX Runtime lays a convolution's weights out for speed only if they are there.
+_SHARED = 4096
 _END = np.iinfo(np.int64).max
 _scope: ContextVar["Scope"] = ContextVar("scope")
 _FORMS: dict[type, Callable[..., Any]] = {}
@@ -79,10 +81,15 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """A value in a graph. Its shape is known only when the graph runs."""
+    """A value in a graph. Its shape is known only when the graph runs.
+
+    Attributes:
+        reshaped_from: Where it has its numbers from, so that two reshapings take one node.
+    """
 
     name: str
     dtype: np.dtype[Any]
+    reshaped_from: "Tensor | None" = None
 
     __array_ufunc__ = None  # So that `array * tensor` comes here too.
 
@@ -164,7 +171,7 @@ class Tensor:
                 result = op("Gather", result, k, axis=axis)
         kept = [k for k in keys if not isinstance(k, int)]
         added = [axis for axis, k in enumerate(kept) if k is None]
-        return op("Unsqueeze", result, added) if added else result
+        return result._reshaped("Unsqueeze", added) if added else result
 
     def window(self, starts: Operand, ends: Operand, axes: Sequence[int] = (0, 1)) -> "Tensor":
         """A slice whose bounds may be worked out as the graph runs."""
@@ -172,9 +179,16 @@ class Tensor:
 
     def reshape(self, *shape: Operand) -> "Tensor":
         """To a tensor of sides, or to fixed sides, of which 0 keeps that axis as it is."""
-        return op(
-            "Reshape", self, shape[0] if shape and isinstance(shape[0], Tensor) else _ints(shape)
-        )
+        if shape and isinstance(shape[0], Tensor):
+            return self._reshaped("Reshape", shape[0])
+        source = self if 0 in shape else self._original()
+        return source._reshaped("Reshape", _ints(shape))
+
+    def _reshaped(self, kind: str, how: Operand) -> "Tensor":
+        return replace(op(kind, self, how), reshaped_from=self._original())
+
+    def _original(self) -> "Tensor":
+        return self if self.reshaped_from is None else self.reshaped_from
 
     def transpose(self, *order: int) -> "Tensor":
         return op("Transpose", self, perm=list(order or (1, 0)))
@@ -190,6 +204,10 @@ class Tensor:
 
     def split(self, *lengths: int, axis: int = 0) -> list["Tensor"]:
         return ops("Split", [self.dtype] * len(lengths), self, lengths, axis=axis)
+
+    def shares(self, count: int, axis: int = 0) -> list["Tensor"]:
+        """Split into so many equal parts."""
+        return ops("Split", [self.dtype] * count, self, axis=axis, num_outputs=count)
 
     def _reduced(self, kind: str, axes: tuple[int, ...], keep: bool) -> "Tensor":
         return op(kind, self, _ints(axes) if axes else None, keepdims=int(keep))
@@ -219,13 +237,16 @@ class Tensor:
     def argmax(self, axis: int = 0) -> "Tensor":
         return op("ArgMax", self, dtype=np.int64, axis=axis, keepdims=0)
 
+    def argmin(self, axis: int = 0) -> "Tensor":
+        return op("ArgMin", self, dtype=np.int64, axis=axis, keepdims=0)
+
     def top(self, count: Operand, axis: int = -1) -> list["Tensor"]:
         """The (1,) `count` largest values, largest first, and their indices. Ties keep order."""
         return ops("TopK", [self.dtype, np.int64], self, count, axis=axis)
 
-    def only(self, wanted: "Tensor") -> "Tensor":
+    def only(self, wanted: "Tensor", axis: int = 0) -> "Tensor":
         """The rows at which `wanted` is true."""
-        return op("Compress", self, wanted, axis=0)
+        return op("Compress", self, wanted, axis=axis)
 
     def clip(self, low: Operand = None, high: Operand = None) -> "Tensor":
         """Between two single numbers."""
@@ -337,12 +358,21 @@ def where(condition: Tensor, then: Operand, otherwise: Operand) -> Tensor:
     return op("Where", condition, *choices, dtype=choices[0].dtype)
 
 
+class Transposed(NamedTuple):
+    """A matrix that `affine` is to read transposed, which takes no node."""
+
+    matrix: Operand
+
+
 def affine(
     rows: Operand, weights: Operand, offset: Operand = None, gain: float = 1, kept: float = 1
 ) -> Tensor:
     """``gain * rows @ weights + kept * offset`` of matrices, in one node."""
-    operands = (None if x is None else as_tensor(x, np.float32) for x in (rows, weights, offset))
-    return op("Gemm", *operands, alpha=float(gain), beta=float(kept))
+    flip_a, flip_b = (isinstance(factor, Transposed) for factor in (rows, weights))
+    given = (rows.matrix if flip_a else rows, weights.matrix if flip_b else weights, offset)
+    operands = (None if x is None else as_tensor(x, np.float32) for x in given)
+    flips = {"transA": int(flip_a), "transB": int(flip_b)}
+    return op("Gemm", *operands, alpha=float(gain), beta=float(kept), **flips)
 
 
 def counting(limit: Tensor) -> Tensor:

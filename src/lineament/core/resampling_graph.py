@@ -4,56 +4,87 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.core.graph import Operand, Tensor, as_tensor, concatenate, counting, loop, op, when
+from lineament.core.arrays import Array
+from lineament.core.graph import (
+    Operand,
+    Tensor,
+    Transposed,
+    affine,
+    as_tensor,
+    concatenate,
+    counting,
+    loop,
+    op,
+    when,
+    where,
+)
 from lineament.core.resampling import _LARGEST_RESIZE
 
 _COARSEST = 40  # px. A pyramid ends at a level with no longer side than this.
 _MOST_LEVELS = 24
-_SPARE = 2  # Rows, so that the last pixel of all has neighbours to be read.
-_LUMA = np.array([55, 108, 21, 0], np.uint8)  # Within 0.03 grey levels of BT.601, and no alpha.
-_RUN = 16  # pixels
+_SCALES = 0.5 ** np.arange(_MOST_LEVELS)
+_LUMA = np.array([55, 108, 21, 0])  # Within 0.03 grey levels of BT.601, and no alpha.
+_RUN = 16  # Pixels that are made together, as the channels of one cell.
 _XY = [3, 2]  # The axes of a picture.
+_ZERO = np.uint8(0)
 
 
 def to_bytes(levels: Tensor) -> Tensor:
     """Rounded, with halves going up as they do in the kernels."""
-    return op("QuantizeLinear", levels, 1 - 2e-6, np.uint8(0), dtype=np.uint8)
+    return op("QuantizeLinear", levels, 1 - 2e-6, _ZERO, dtype=np.uint8)
+
+
+def _weighted_sums(runs: Tensor, kernel: Array, scale: float, signed: bool = True) -> Tensor:
+    """A convolution from bytes to bytes, which makes no copy in floats.
+
+    `runs` and the result have their channels last, as runtimes want them. `kernel` is (outputs,
+    inputs, rows), and it steps by its own height.
+    """
+    weights = kernel[..., None].astype(np.int8 if signed else np.uint8)
+    given = runs.transpose(0, 3, 1, 2), 1.0, _ZERO, weights, scale, weights.dtype.type(0)
+    sums = op("QLinearConv", *given, 1.0, _ZERO, strides=[kernel.shape[2], 1])
+    return sums.transpose(0, 2, 3, 1)
+
+
+def _luma(colours: Tensor, channels: int) -> tuple[Tensor]:
+    """Of a whole number of runs."""
+    kernel = np.kron(np.eye(_RUN), _LUMA[:channels])[..., None]
+
+    def weigh(pixels: Tensor, signed: bool) -> tuple[Tensor]:
+        runs = pixels.reshape(1, 1, -1, channels * _RUN)
+        return (_weighted_sums(runs, kernel, 1 / float(_LUMA.sum()), signed),)
+
+    # Signed weights are three times as quick, but their sums overflow on x86 without VNNI. White
+    # shows whether they do, and a runtime settles that as it loads the file.
+    (white,) = weigh(as_tensor(np.full(channels * _RUN, 255, np.uint8)), signed=True)
+    is_exact = white.astype(np.float32).min() > 254
+    return when(is_exact, lambda: weigh(colours, True), lambda: weigh(colours, False))
 
 
 def to_grey(image: Tensor) -> Tensor:
     """The 8-bit picture of a (rows, columns, 1, 3 or 4) image."""
     channels = image.sides(2)
-    pixels = image.sides(0, 2).product(keep=True)
-    # One product of bytes does a run of pixels at a time, and makes no copy in floats.
-    weights = np.einsum("c,pq->pcq", _LUMA, np.eye(_RUN, dtype=np.uint8))
-    weights = as_tensor(weights).window([0], channels, [1]).reshape(-1, _RUN)
+    sides = image.sides(0, 2)
+    pixels = sides.product(keep=True)
+    more = op("Mod", -pixels, _RUN)
 
-    def luma(colours: Tensor) -> Tensor:
-        runs = colours.reshape(concatenate([[-1], channels * _RUN]))
-        zero = np.uint8(0)
-        scale = 1 / float(_LUMA.sum())
-        return op("QLinearMatMul", runs, 1.0, zero, weights, scale, zero, 1.0, zero).reshape(-1)
+    def luma(colours: Tensor) -> tuple[Tensor]:
+        return when(channels < 4, lambda: _luma(colours, 3), lambda: _luma(colours, 4))
 
     def padded_luma() -> tuple[Tensor]:
-        longer = op("Pad", image.reshape(-1), concatenate([[0], more * channels]))
-        return (luma(longer).window([0], pixels, [0]),)
+        (longer,) = luma(op("Pad", image.reshape(-1), concatenate([[0], more * channels])))
+        return (longer.reshape(1, 1, 1, -1).window([0], pixels, [3]),)
 
-    more = op("Mod", -pixels, _RUN)
     (grey,) = when(
         channels < 3,
-        lambda: (image[:, :, :1].reshape(-1),),
-        lambda: when(more > 0, padded_luma, lambda: (luma(image),)),
+        lambda: (image[None, :, :, :1],),
+        lambda: when(more > 0, padded_luma, lambda: luma(image)),
     )
-    return grey.reshape(concatenate([[1, 1], image.sides(0, 2)]))
+    return grey.reshape(concatenate([[1, 1], sides]))
 
 
 def size_of(picture: Tensor) -> Tensor:
     return picture.sides()[_XY].astype(np.float32)
-
-
-def sides_of(size: Tensor) -> Tensor:
-    """The shape of a picture of that size."""
-    return concatenate([[1, 1], size.reshape(-1)])[[0, 1, *_XY]].astype(np.int64)
 
 
 def padded(picture: Tensor, before: Operand, after: Operand, mode: str = "constant") -> Tensor:
@@ -61,19 +92,22 @@ def padded(picture: Tensor, before: Operand, after: Operand, mode: str = "consta
     return op("Pad", picture, concatenate([before, after]), None, _XY, mode=mode)
 
 
-def _scaled(picture: Tensor, scales: Operand) -> Tensor:
-    return op("Resize", picture.astype(np.float32), None, scales, mode="linear")
-
-
 def halve(picture: Tensor) -> Tensor:
-    even = padded(picture, [0, 0], op("Mod", picture.sides()[_XY], 2), "edge")
-    return to_bytes(_scaled(even, [1, 1, 0.5, 0.5]))
+    """Of whole grey levels, in 8 bits."""
+    sides = picture.sides(2)
+    more = concatenate([[0] * 6, op("Mod", -sides, [2, 2 * _RUN])])
+    even = op("Pad", picture.astype(np.uint8), more, mode="edge")
+    runs = op("Squeeze", even.reshape(0, 0, 0, -1, 2 * _RUN), [0])
+    kernel = np.kron(np.eye(_RUN), [1, 1])[..., None].repeat(2, axis=2)
+    half = _weighted_sums(runs, kernel, 0.25001)  # Halves go up, as they do in the kernel.
+    return half.reshape(0, 0, -1)[None].window([0, 0], (sides + 1) / 2, (2, 3))
 
 
 def resize(picture: Tensor, covered: Tensor, size: Tensor) -> Tensor:
     """The first `covered` pixels, which need not be whole, sampled at `size`, in 8 bits."""
-    scales = concatenate([[1, 1], size / covered * (1 + 5e-7)])[[0, 1, *_XY]]
-    return to_bytes(_scaled(picture, scales).window([0, 0], size.astype(np.int64), _XY))
+    scales = concatenate([[1, 1], (size / covered * (1 + 5e-7))[[1, 0]]])
+    scaled = op("Resize", picture.astype(np.float32), None, scales, mode="linear")
+    return to_bytes(scaled).window([0, 0], size.astype(np.int64), _XY)
 
 
 def reduce(picture: Tensor, scale: Tensor) -> Tensor:
@@ -92,81 +126,111 @@ def reduce(picture: Tensor, scale: Tensor) -> Tensor:
 
 
 class Pyramid(NamedTuple):
-    """An image at each halving, one below another, so that a level is chosen with no branch.
+    """An image at each halving, end to end in one `atlas`, so that no branch chooses a level.
 
     Attributes:
-        levels: A row for each: its scale, the x and y of its corner, and of its last pixel in it.
-        steps: The image's pixels to one of each level's, but the last's.
+        size: The image's.
+        areas: For each level, the image's pixels to one of its own; or 0 past the coarsest.
+        lasts: (levels, 2, 1), the x and y of each one's last pixel.
+        widths: (levels, 1, 1), in whole numbers.
+        corners: (levels, 4, 1), where each one's first four neighbouring pixels are in the atlas.
     """
 
     atlas: Tensor
-    levels: Tensor
-    steps: Tensor
     size: Tensor
+    areas: Tensor
+    lasts: Tensor
+    widths: Tensor
+    corners: Tensor
 
     @classmethod
     def of(cls, grey: Tensor) -> "Pyramid":
-        def below(upper: Tensor, lower: Tensor) -> Tensor:
-            wider = op("Pad", lower, concatenate([[0], upper.sides(3) - lower.sides(3)]), None, [3])
-            return concatenate([upper, wider], 2)
-
-        def add(_: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        def add(_: Tensor, state: tuple[Tensor, Tensor]) -> tuple[bool, tuple[Tensor, Tensor]]:
             level = halve(state[0])
-            return level.sides().max() > _COARSEST, (level, below(state[1], level))
+            return True, (level, concatenate([state[1], level.reshape(-1)]))
 
         size = size_of(grey)
-        half = halve(grey)
-        _, halves = loop(_MOST_LEVELS, add, (half, half), half.sides().max() > _COARSEST)
-        atlas = below(grey, padded(halves, [0, 0], [0, _SPARE]))
-        scales = as_tensor(0.5 ** np.arange(_MOST_LEVELS + 2)[:, None])
-        sizes = (scales * size).ceil()
-        corners = op("CumSum", sizes * [0, 1], 0, exclusive=1)
-        exists = corners[:, 1] < atlas.sides(2, 3).astype(np.float32) - _SPARE
-        levels = concatenate([scales, corners, sizes - 1], 1).only(exists)
-        return cls(atlas, levels, 1 / levels[:-1, 0], size)
+        exists = size.max() > np.append(0, _COARSEST / _SCALES[:-1])
+        areas = where(exists, as_tensor(_SCALES**-2), 0)
+        _, halves = loop(areas.argmax(), add, (grey, as_tensor(np.zeros(0, np.uint8))))
+        # The last pixel of all must have neighbours to be read, though they get no weight.
+        atlas = concatenate([grey.reshape(-1), halves, np.zeros(_COARSEST + 2)])
+
+        sizes = (size[:, None] * _SCALES[:, None, None]).ceil()
+        widths, heights = sizes.astype(np.int32).shares(2, axis=1)
+        starts = op("CumSum", widths * heights, 0, exclusive=1)
+        corners = starts + widths * [[0], [0], [1], [1]] + [[0], [1], [0], [1]]
+        return cls(atlas, size, areas, sizes - 1, widths, corners)
 
     def grey(self) -> Tensor:
         """The image itself."""
-        return self.atlas.window([0, 0], self.size.astype(np.int64), _XY)
-
-    def level_for(self, step: Tensor, largest_step: float) -> list[Tensor]:
-        """The scale, corner and last pixel of the finest level that can be sampled at `step`."""
-        halvings = (step > self.steps * largest_step).astype(np.int64).sum()
-        return op("Gather", self.levels, halvings).split(1, 2, 2)
+        return self._picture(as_tensor(0))
 
     def source_for(self, size: Tensor) -> tuple[Tensor, Tensor]:
         """What `resize` takes, to bring the whole image to `size`."""
-        scale, corner, last = self.level_for((self.size / size).min(), _LARGEST_RESIZE)
-        first, end = (bound.astype(np.int64) for bound in (corner, corner + last + 1))
-        return self.atlas.window(first, end, _XY), self.size * scale
+        step = (self.size / size).min()
+        level = self._level_for(step * step, _LARGEST_RESIZE**2)
+        return self._picture(level), self.size * as_tensor(_SCALES)[level]
 
-    def warp(
-        self, linear: Tensor, centre: Tensor, size: Tensor, step: Tensor, largest_step: float
-    ) -> Tensor:
-        """Bilinear pictures of `size`, repeating the image's edge.
+    def warp(self, linear: Tensor, origin: Tensor, size: Tensor, largest_step: float) -> Tensor:
+        """A bilinear picture, whose pixel at a row of x and y is at ``row @ linear + origin``.
 
         Args:
-            linear: (2, 2), from a step in the picture to one in the image; or (pictures, 2, 2).
-            centre: (pictures, 1, 2), where in the image each one's middle is.
-            step: The image's pixels to one of theirs.
+            linear: (2, 2), a scale and a turn.
+            size: (1, 2).
+            largest_step: The most pixels of a level that may go to one of the picture's.
         """
-        scale, corner, last = self.level_for(step, largest_step)
-        matrix = concatenate([linear.reshape(-1, 2, 2), centre + 0.5], 1) * scale
+        level, matrix = self._on_level(linear, origin, largest_step)
         # The axis of x and y goes first, so that all the arithmetic is on long runs.
-        across, down, middle = matrix.transpose(2, 0, 1)[:, :, :, None].split(1, 1, 1, axis=2)
-        columns, rows = (counting(side) - (side - 1) * 0.5 for side in size.split(1, 1))
-        places = (across * columns + (down * rows[:, None] + (middle - 0.5))).reshape(2, -1)
-        levels = self._sample(places.relu().at_most(last[:, None]), corner[1])
-        return levels.reshape(concatenate([[-1, 1], size.astype(np.int64)[::-1]]))
+        across, down, first = matrix.reshape(6, 1, 1, 1, 1).shares(3)
+        columns, rows = (counting(side) for side in size.shares(2, axis=1))
+        places = across * columns + (down * rows[:, None] + first)
+        return self._sample(level, places.reshape(2, -1)).reshape(places.sides(1))
 
-    def _sample(self, places: Tensor, top: Tensor) -> Tensor:
-        """At (2, k) places in the level below `top`. It is quicker than the operator GridSample."""
+    def sample(self, linear: Tensor, origins: Tensor, pixels: Array, largest_step: float) -> Tensor:
+        """As `warp`, for pixels that are known beforehand: (m, k, 2), from each of (m, 2) origins.
+
+        It gives their (1, m × k) grey levels.
+        """
+        count, each, _ = pixels.shape
+        level, matrix = self._on_level(linear, origins, largest_step, count)
+        factors = np.hstack([pixels.reshape(-1, 2), np.eye(count).repeat(each, axis=0)])
+        return self._sample(level, affine(Transposed(matrix), factors.T))
+
+    def _level_for(self, area: Tensor, largest_area: float) -> Tensor:
+        """The finest at which a pixel that covers `area` covers at most `largest_area`."""
+        return (self.areas * largest_area).at_most(area).argmax()
+
+    def _on_level(
+        self, linear: Tensor, origins: Tensor, largest_step: float, count: int = 1
+    ) -> tuple[Tensor, Tensor]:
+        """The level to sample; and `linear` above `count` origins, in that level's pixels."""
+        level = self._level_for(linear.squares(), 2 * largest_step**2)
+        to_levels = np.eye(2 + count, 3 + count) * _SCALES[:, None, None]
+        to_levels[:, 2:, -1] = (_SCALES[:, None] - 1) / 2
+        return level, as_tensor(to_levels)[level] @ concatenate([linear, origins, [[1, 1]]])
+
+    def _picture(self, level: Tensor) -> Tensor:
+        sides = (self.lasts[level].reshape(2) + 1).astype(np.int64)[[1, 0]]
+        start = self.corners[level][0].astype(np.int64)
+        pixels = self.atlas.window(start, start + sides.product(), [0])
+        return pixels.reshape(concatenate([[1, 1], sides]))
+
+    def _sample(self, level: Tensor, places: Tensor) -> Tensor:
+        """At (2, k) places, repeating the edge. It is quicker than the operator GridSample."""
+        places = places.relu().at_most(self.lasts[level])
         cells = places.astype(np.int32)
-        right, below = (places - cells.astype(np.float32)).split(1, 1)
-        x, y = cells.split(1, 1)
-        stride = self.atlas.sides(3).astype(np.int32)
-        around = (top.astype(np.int32) + [[0], [1], [0], [1]]) * stride + [[0], [0], [1], [1]]
-        fours = op("GatherElements", self.atlas.reshape(-1), (y * stride + x + around).reshape(-1))
-        one, other = fours.astype(np.float32).reshape(4, -1).split(2, 2)
-        upper, lower = (one + (other - one) * right).split(1, 1)
+        right, below = (places - cells.astype(np.float32)).shares(2)
+        x, y = cells.shares(2)
+        indices = y * self.widths[level] + x + self.corners[level]
+        around = op("GatherElements", self.atlas, indices.reshape(-1))
+        top_left, top_right, bottom_left, bottom_right = around.astype(np.float32).shares(4)
+        upper = top_left + (top_right - top_left) * right
+        lower = bottom_left + (bottom_right - bottom_left) * right
         return upper + (lower - upper) * below
+
+
+def grid_around_middle(width: int, height: int) -> Array:
+    """(width × height, 2), the x and y of a picture's pixels, row by row."""
+    pixels: Array = np.argwhere(np.ones((height, width)))[:, ::-1]
+    return pixels - (np.array([width, height]) - 1) / 2

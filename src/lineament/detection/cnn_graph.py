@@ -7,16 +7,16 @@ import numpy as np
 
 from lineament.core.graph import (
     Tensor,
+    affine,
     as_tensor,
     concatenate,
-    filled,
     form,
     form_of,
     loop,
     op,
     where,
 )
-from lineament.core.resampling_graph import Pyramid, halve, padded, resize, sides_of
+from lineament.core.resampling_graph import Pyramid, halve, padded, resize
 from lineament.detection.cnn import (
     _GAP,
     _LEVEL_STEP,
@@ -82,51 +82,54 @@ def layout(image: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # The smaller tiles are past the first along one axis, and past each other along the other.
     past_first = np.zeros((_MOST_TILES, _MOST_TILES))
     past_first[1:, 0] = 1
-    outer = (past_first @ (sizes + _GAP)).only(wanted)
-    inner = ((np.tri(_MOST_TILES, k=-1) - past_first) @ (sizes + _GAP)).only(wanted)
+    past_others = np.tri(_MOST_TILES, k=-1) - past_first
+    x, y = np.diag([1, 0]), np.diag([0, 1])
+    ways = [np.kron(past_others, a) + np.kron(past_first, b) for a, b in ((x, y), (y, x))]
+    to_corners = np.vstack(ways).T
+    corners = affine(sizes.reshape(1, -1), to_corners, _GAP * to_corners.sum(axis=0))
+    corners = corners.reshape(2, -1, 2).only(wanted, axis=1)
     sizes = sizes.only(wanted)
-    along = np.eye(2)[:, None]
-    corners = inner * along + outer * (1 - along)
     canvases = ((corners + sizes).max(1) / COARSEST_STRIDE).ceil() * COARSEST_STRIDE
-    best = (-canvases.product(1)).argmax()
+    best = canvases.product(1).argmin()
     return canvases[best], corners[best], sizes
 
 
 def mosaic(pyramid: Pyramid, size: Tensor, corners: Tensor, sizes: Tensor) -> Tensor:
     """The canvas, less BLANK."""
-    Sources = tuple[Tensor, Tensor, Tensor]
+    before = corners.astype(np.int64)
+    after = (size - corners - sizes).astype(np.int64)
 
-    def paste(number: Tensor, state: Sources) -> tuple[bool, Sources]:
-        source, covered, canvas = state
-        own_size = sizes[number]
-        tile = resize(source, covered, own_size)
-        before = corners[number]
-        after = size - before - own_size
-        placed = padded(
-            tile.astype(np.float32) - BLANK, before.astype(np.int64), after.astype(np.int64)
-        )
-        return True, (halve(tile), own_size * 0.5, canvas + placed)
+    def placed(tile: Tensor, number: Tensor | int) -> Tensor:
+        return padded(tile.astype(np.float32) - BLANK, before[number], after[number])
 
-    first = (*pyramid.source_for(sizes[0]), filled(sides_of(size), 0))
-    return loop(sizes.sides(0, 1), paste, first)[2]
+    def paste(last: Tensor, state: tuple[Tensor, Tensor]) -> tuple[bool, tuple[Tensor, Tensor]]:
+        larger, canvas = state
+        tile = resize(halve(larger), sizes[last] * 0.5, sizes[last + 1])
+        return True, (tile, canvas + placed(tile, last + 1))
+
+    first = resize(*pyramid.source_for(sizes[0]), sizes[0])
+    return loop(sizes.sides(0, 1) - 1, paste, (first, placed(first, 0)))[1]
 
 
 def _candidates(
     cells: Tensor, corners: Tensor, sizes: Tensor, zooms: Tensor, least_logit: float
 ) -> Tensor:
     """A row of channels, in image pixels, for each cell that sees a face on some tile."""
-    places = op("NonZero", cells[0, LOGIT] > least_logit + 0.5 / UNIT, dtype=np.int64)
-    row, column = places.split(1, 1)
-    rows = op("Flatten", cells, axis=2)[:_READ, (row * cells.sides(3) + column).reshape(-1)]
+    cells = cells.transpose(0, 2, 3, 1)
+    is_likely = cells[:, :, :, LOGIT] > least_logit + 0.5 / UNIT
+    places = op("NonZero", is_likely, dtype=np.int64).transpose()  # Rows of 0, y and x.
+    rows = op("GatherND", cells, places)[:, :_READ]
     rows = (rows * UNIT).round() / UNIT  # As the kernel's are, so that both start a search alike.
-    logit, centre, log_size, roll, anchors = rows.transpose().split(1, 2, 1, 1, 6, axis=1)
-    centre = (places[[1, 0]].transpose().astype(np.float32) + 0.5 + centre) * STRIDE
-    outside = abs(centre[:, None] - (corners + sizes * 0.5)) >= (sizes + _GAP) * 0.5
-    on_tile = (1 - outside.astype(np.float32).sum(2)).relu()
+    logit, offset, log_size, roll, anchors = rows.split(1, 2, 1, 1, 6, axis=1)
+    to_xy = [[0, 0], [0, 1], [1, 0]]
+    centre = affine(places.astype(np.float32), to_xy, offset + 0.5, STRIDE, STRIDE)
+    halves = sizes * 0.5
+    outside = (abs(centre[:, None] - (corners + halves)) - halves).max(2)
+    on_tile = (outside < _GAP / 2).astype(np.float32)
     zoom = on_tile @ zooms
-    centre = (centre - on_tile @ corners) * zoom - 0.5
+    centre = affine(on_tile, corners, centre, gain=-1) * zoom - 0.5
     size = log_size.exp() * zoom[:, :1]
-    anchors = centre[:, [0, 1] * 3] + anchors * size
+    anchors = affine(centre, np.tile(np.eye(2), 3), anchors * size)
     return concatenate([logit, centre, size.log(), roll, anchors], 1).only(on_tile.sum(1) > 0)
 
 

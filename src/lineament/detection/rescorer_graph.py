@@ -1,10 +1,8 @@
 """The tensor form of the detector's later stages."""
 
-import numpy as np
-
 from lineament.core.geometry_graph import TO_MATRIX
-from lineament.core.graph import Tensor, as_tensor, form, when
-from lineament.core.resampling_graph import Pyramid
+from lineament.core.graph import Tensor, form, when
+from lineament.core.resampling_graph import Pyramid, grid_around_middle
 from lineament.detection.rescorer import Rescorer
 from lineament.features.frames import _LARGEST_STEP
 from lineament.features.network_graph import standardised
@@ -21,8 +19,9 @@ def _logit(rescorer: Rescorer, pyramid: Pyramid, pose: Tensor, logit: Tensor) ->
     design = rescorer.design
     turn, centre = pose.split(2, 2, axis=1)
     linear = (turn @ (TO_MATRIX / design.face)).reshape(2, 2)
-    size = as_tensor(np.full(2, float(design.side)))
-    square = pyramid.warp(linear, centre[None], size, turn.norm() / design.face, _LARGEST_STEP)
+    pixels = grid_around_middle(design.side, design.side)
+    levels = pyramid.sample(linear, centre, pixels[None], _LARGEST_STEP)
+    square = levels.reshape(1, 1, design.side, design.side)
     cells = form(rescorer._network, standardised(square))[0, 0]
     index = cells.sides(0, 1) / 2
     middle = cells[index][:, index].reshape(1)

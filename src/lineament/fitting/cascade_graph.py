@@ -30,7 +30,9 @@ class Found(NamedTuple):
 
     def row(self) -> Tensor:
         """(1, `width`): so that many can be kept, chosen and sorted as one tensor."""
-        return concatenate([field.reshape(1, -1) for field in self], 1)
+        return concatenate(
+            [field.reshape(-1) for field in (self.points, self.covariance)] + list(self[2:])
+        )[None]
 
     @classmethod
     def of(cls, row: Tensor, count: int) -> "Found":
@@ -68,7 +70,7 @@ def run(cascade: Cascade, pyramid: Pyramid, start: Tensor) -> Found:
     low, high = calibration.bounds
     weights = calibration.weights
     judged = affine(evidence.at_least(low).at_most(high), weights[:, :-1].T, weights[:, -1])
-    presence, quality, log_scale = judged.reshape(3).split(1, 1, 1)
+    presence, quality, log_scale = judged.reshape(3).shares(3)
     scales = log_scale.exp() * calibration.point_scales[:, None, None]
     unoccluded = as_tensor(np.ones(len(cascade.mean)))
     if guess.in_view is not None:

@@ -17,7 +17,18 @@ from lineament.core.geometry_graph import (
     is_in_picture,
     overlapping,
 )
-from lineament.core.graph import Tensor, as_tensor, concatenate, form, loop, op, ranked, when, where
+from lineament.core.graph import (
+    Tensor,
+    as_tensor,
+    concatenate,
+    counting,
+    form,
+    loop,
+    op,
+    ranked,
+    when,
+    where,
+)
 from lineament.core.resampling_graph import Pyramid
 from lineament.detection.cnn_graph import Detections
 from lineament.detection.detection import CERTAIN
@@ -41,10 +52,15 @@ from lineament.model.face_scanner import (
 from lineament.model.fit_graph import Objects
 from lineament.model.given_graph import ANEW, Given
 
-_SHARES = np.array([0, SCANS[0], 2 * SCANS[0], *SCANS[1:]])  # Of each round's scan.
-_BEFORE = np.array([1, 1, 1, *SCANS])  # The share of the finest scan before each round.
-_FIRST, _COARSE, _FINER = 1, 2, 3
+# The rounds are the given starts, the first scan, a coarse scan for when that finds no face, and
+# then ever finer scans. These give each one's share of the image, the finest share before it, and
+# the round that usually follows it.
+_SHARES = np.array([0, SCANS[0], 2 * SCANS[0], *SCANS[1:]])
+_BEFORE = np.array([np.inf, np.inf, np.inf, *SCANS])
+_NEXT = np.array([1, 3, *range(3, len(_SHARES) + 1)])
+_GIVEN, _FIRST = 0, 1
 _QUARTERS = (0, 2, 1, 3)  # The turns of a box that are tried, after its anchors.
+_IN_BOX = 1  # The number of the start that is the box, upright.
 _STARTS = 1 + len(_QUARTERS)
 _SURE = 1e9  # The logit of a given start.
 _FAR = 1e5  # px: more than any face's size, and small enough for float32 to add one to it.
@@ -70,6 +86,14 @@ class _Faces(NamedTuple):
         return self.origins.sides()
 
 
+class _Attempts(NamedTuple):
+    """Of one candidate: the start to try next, its best `Found.row`, and whether it is a face."""
+
+    next_start: Tensor
+    row: Tensor
+    is_face: Tensor
+
+
 class FaceGraph:
     def __init__(
         self, finder: FaceFinder, cascade: Cascade, pyramid: Pyramid, given: Given
@@ -85,24 +109,20 @@ class FaceGraph:
         def next_round(_: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
             number, faces = state[0], _Faces(*state[1:])
             *candidates, all_wanted = when(
-                number.equals(0),
+                number.equals(_GIVEN),
                 lambda: (*self._from_given(), as_tensor(True)),
                 lambda: self._scan(as_tensor(_SHARES)[number], faces),
             )
             faces = self._add(_Candidates(*candidates), faces)
-            is_coarse_due = number.equals(_FIRST) & all_wanted & faces.number().equals(0)
-            following = where(number.equals(_FIRST) & ~is_coarse_due, _FINER, number + 1)
-            go_on = self._is_due(following, faces)
-            return go_on & ((number > 0) | self._given.needs_search(faces.number())), (
-                following,
-                *faces,
-            )
+            # It changes nothing after any round but the first scan.
+            is_coarse_due = all_wanted & faces.number().equals(0)
+            following = where(is_coarse_due, number + 1, as_tensor(_NEXT)[number])
+            is_searching = (number > 0) | self._given.needs_search(faces.number())
+            return is_searching & self._is_due(following, faces), (following, *faces)
 
         sides = [(0, Found.width(len(self._cascade.mean))), (0, 4), (0,), (0,)]
-        number = self._given.total.equals(0).astype(
-            np.int64
-        )  # With no starts, it begins at _FIRST.
-        first = (number, *(as_tensor(np.zeros(shape)) for shape in sides))
+        first_round = where(self._given.total > 0, _GIVEN, _FIRST)
+        first = (first_round, *(as_tensor(np.zeros(shape)) for shape in sides))
         faces = _Faces(*loop(len(_SHARES), next_round, first)[1:])
         return Objects(faces.rows, faces.origins, self._given.is_followed(faces.origins))
 
@@ -114,7 +134,7 @@ class FaceGraph:
 
     def _is_due(self, number: Tensor, faces: _Faces) -> Tensor:
         reached = self._least(CLEAR_FACE).clip(_FULL_RESOLUTION) * (1 + 1e-6)
-        is_due = (number < _FINER) | (as_tensor(_BEFORE)[number] * self._side > reached)
+        is_due = as_tensor(_BEFORE)[number] * self._side > reached
         return is_due & self._has_room(faces)
 
     def _has_room(self, faces: _Faces) -> Tensor:
@@ -135,9 +155,13 @@ class FaceGraph:
         boxes = concatenate([centres - halves, centres + halves], 1)
         likely = seen.logits >= self._finder.least_logit - self._finder.leeway
         large = halves.reshape(-1) >= self._least(_USEFUL_FACE) * (_SIZE_SLACK / 2)
-        wanted = likely & large & ~any_of(overlapping(boxes, earlier.boxes), 1, 2)
-        order = ranked(self._prominence(boxes))
-        order = order.only(wanted[order])
+        wanted = likely & large & ~any_of(overlapping(boxes, earlier.boxes), 1)
+        order = counting(wanted.sides()).only(wanted)
+        (order,) = when(
+            order.sides() > 1,
+            lambda: (order[ranked(self._prominence(boxes[order]))],),
+            lambda: (order,),
+        )
 
         in_boxes = np.tile(np.eye(4), len(_QUARTERS)).reshape(4, -1, 4)
         for place, quarters in enumerate(_QUARTERS):
@@ -159,18 +183,28 @@ class FaceGraph:
             row, is_face = self._verified_fit(poses[0], logit, origin)
             found = Found.of(row, len(self._cascade.mean))
             box = bounding_box(found.points)
-            is_boxed = self._given.is_boxed(origin)
-            rivals = overlapping(box, faces.boxes).reshape(-1) & ~is_boxed
-            is_earlier = op("Range", 0, faces.number()[0], 1) < earlier.number()
-            is_fixed = is_earlier | self._given.is_boxed(faces.origins)
-            is_beaten = any_of(rivals & (is_fixed | (faces.confidences >= found.confidence)))
-            is_kept = is_face & self._given.holds(origin, found, box) & ~is_beaten
-            kept = concatenate([~(rivals & is_kept), is_kept])
-            pairs = zip(faces, (row, box, found.confidence, origin), strict=True)
-            faces = _Faces(*(concatenate(pair).only(kept) for pair in pairs))
+            face = _Faces(row, box, found.confidence, origin)
+            is_kept = is_face & self._given.holds(origin, found, box)
+            faces = when(
+                faces.number() > 0,
+                lambda: self._joined(faces, face, is_kept, earlier.number()),
+                lambda: _Faces(*(field.only(is_kept) for field in face)),
+            )
             return self._has_room(faces) | (origin > ANEW), faces
 
         faces = loop(candidates.logits.sides(), add, earlier)
+        return when(faces.number() > 1, lambda: self._most_prominent(faces), lambda: faces)
+
+    def _joined(self, faces: _Faces, face: _Faces, is_kept: Tensor, settled: Tensor) -> _Faces:
+        """With one more `face`, if it beats its rivals. The first few are `settled`, and stay."""
+        rivals = overlapping(face.boxes, faces.boxes)[0] & ~self._given.is_boxed(face.origins)
+        is_fixed = (counting(faces.number()) < settled) | self._given.is_boxed(faces.origins)
+        is_kept &= ~any_of(rivals & (is_fixed | (faces.confidences >= face.confidences)))
+        kept = concatenate([~(rivals & is_kept), is_kept])
+        return _Faces(*(concatenate(pair).only(kept) for pair in zip(faces, face, strict=True)))
+
+    def _most_prominent(self, faces: _Faces) -> _Faces:
+        """After those from given starts, which are all kept."""
         is_given = faces.origins > ANEW
         order = ranked(where(is_given, _SURE, self._prominence(faces.boxes)))
         if self._finder.max_faces is not None:
@@ -182,28 +216,39 @@ class FaceGraph:
         """The row of the best fit from some of the `poses`, and whether it is of a face."""
         count = len(self._cascade.mean)
 
-        def attempt(_: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
-            number, row, is_face = state
-            rival = cascade_graph.run(
-                self._cascade, self._pyramid, self._starts.shape(poses[number])
+        def attempt(_: Tensor, last: _Attempts) -> tuple[Tensor, _Attempts]:
+            start = self._starts.shape(poses[last.next_start])
+            rival = cascade_graph.run(self._cascade, self._pyramid, start)
+            go_on, *judged = when(
+                last.next_start.equals(0),
+                lambda: self._judge_first(rival, logit, origin),
+                lambda: self._judge_later(rival, logit, last),
             )
-            is_first = number.equals(0)
-            is_upright = number < 2
-            best = Found.of(row, count)
-            is_surer = is_first | (is_upright & (rival.confidence > best.confidence))
-            is_convincing = ~is_upright & (rival.presence > (best.presence + 1).clip(_CONVINCING))
-            row = where(is_surer | is_convincing, rival.row(), row)
-            presence = where(is_surer, rival.presence, best.presence)
-
-            vouched = (rival.presence - _NEUTRAL_PRESENCE).relu() * _LOGIT_PER_PRESENCE
-            is_face = is_face | (is_first & (logit + vouched >= self._finder.least_logit))
-            is_lost = is_first & (rival.confidence < self._finder.lost)
-            may_be_turned = (logit < CERTAIN) & (presence < _SURELY_UPRIGHT) & ~is_convincing
-            go_on = is_face & origin.equals(ANEW) & (is_lost | may_be_turned)
-            number = where(is_first & ~is_lost, 2, number + 1)
-            return go_on & (number < _STARTS), (number, row, is_face)
+            return go_on, _Attempts(*judged)
 
         no_row = as_tensor(np.zeros((1, Found.width(count))))
-        first: tuple[Tensor, ...] = (as_tensor([0]), no_row, as_tensor([False]))
-        _, row, is_face = loop(_STARTS, attempt, first)
-        return row, is_face
+        best = loop(_STARTS, attempt, _Attempts(as_tensor([0]), no_row, as_tensor([False])))
+        return best.row, best.is_face
+
+    def _judge_first(self, fit: Found, logit: Tensor, origin: Tensor) -> tuple[Tensor, ...]:
+        """Whether to try another start, and then the `_Attempts`."""
+        vouched = (fit.presence - _NEUTRAL_PRESENCE).relu() * _LOGIT_PER_PRESENCE
+        is_face = logit + vouched >= self._finder.least_logit
+        is_lost = fit.confidence < self._finder.lost
+        go_on = is_face & origin.equals(ANEW) & (is_lost | _may_be_turned(logit, fit.presence))
+        return go_on, where(is_lost, _IN_BOX, _IN_BOX + 1), fit.row(), is_face
+
+    def _judge_later(self, rival: Found, logit: Tensor, last: _Attempts) -> tuple[Tensor, ...]:
+        best = Found.of(last.row, len(self._cascade.mean))
+        is_upright = last.next_start.equals(_IN_BOX)
+        is_surer = is_upright & (rival.confidence > best.confidence)
+        is_convincing = ~is_upright & (rival.presence > (best.presence + 1).clip(_CONVINCING))
+        row = where(is_surer | is_convincing, rival.row(), last.row)
+        presence = where(is_surer, rival.presence, best.presence)
+        next_start = last.next_start + 1
+        go_on = _may_be_turned(logit, presence) & ~is_convincing & (next_start < _STARTS)
+        return go_on, next_start, row, last.is_face
+
+
+def _may_be_turned(logit: Tensor, presence: Tensor) -> Tensor:
+    return (logit < CERTAIN) & (presence < _SURELY_UPRIGHT)

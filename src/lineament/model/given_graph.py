@@ -6,7 +6,7 @@ import numpy as np
 
 from lineament.core.boxes import FARTHEST
 from lineament.core.geometry_graph import bounding_boxes, box_sizes
-from lineament.core.graph import Tensor, concatenate, counting, op
+from lineament.core.graph import Tensor, as_tensor, concatenate, counting, op, when
 from lineament.fitting.calibration import CONFIDENT
 from lineament.fitting.cascade_graph import Found, Starts
 from lineament.fitting.following import GROWTH, PRESENT
@@ -32,6 +32,15 @@ class Given(NamedTuple):
 
     @classmethod
     def of(cls, starts: Starts, boxes: Tensor, previous: Tensor) -> "Given":
+        def none() -> Given:
+            zeros = (0, 4), (0,), (1, 4), (1, *starts.mean.shape), (1,), (1,)
+            return cls(*(as_tensor(np.zeros(sides)) for sides in zeros))
+
+        is_any = boxes.sides(0, 1) + previous.sides(0, 1) > 0
+        return when(is_any, lambda: cls._of_some(starts, boxes, previous), none)
+
+    @classmethod
+    def _of_some(cls, starts: Starts, boxes: Tensor, previous: Tensor) -> "Given":
         poses = concatenate([starts.in_boxes(boxes), starts.in_poses(previous)])
         shapes = concatenate([previous, np.zeros((1, *starts.mean.shape))])
         corners = concatenate([boxes, bounding_boxes(shapes)])
@@ -53,11 +62,15 @@ class Given(NamedTuple):
 
     def holds(self, origin: Tensor, found: Found, box: Tensor, loose: bool = False) -> Tensor:
         """False for a followed object that was lost, as a `Tracker` judges it."""
-        growth = box_sizes(box) / box_sizes(self.corners[origin.astype(np.int64)])
-        is_held = (found.confidence >= CONFIDENT) | (found.presence >= PRESENT)
-        if not loose:
-            is_held &= (growth > GROWTH[0]) & (growth < GROWTH[1])
-        return is_held | ~self.is_followed(origin)
+
+        def is_held() -> tuple[Tensor]:
+            is_there = (found.confidence >= CONFIDENT) | (found.presence >= PRESENT)
+            if loose:
+                return (is_there,)
+            growth = box_sizes(box) / box_sizes(self.corners[origin.astype(np.int64)])
+            return (is_there & (growth > GROWTH[0]) & (growth < GROWTH[1]),)
+
+        return when(self.is_followed(origin), is_held, lambda: (as_tensor([True]),))[0]
 
     def needs_search(self, kept: Tensor) -> Tensor:
         """With no boxes, the image is searched if nothing was given or something was lost."""

@@ -91,7 +91,7 @@ class ObjectGraph:
             rows = self._on_either_side(job)
             boxes = self._boxes(rows)
             place = counting(rows.sides(0, 1))
-            is_apart = ~any_of(overlapping(boxes, self._boxes(kept)), 1, 2)
+            is_apart = ~any_of(overlapping(boxes, self._boxes(kept)), 1)
             is_held = (
                 given.holds(origin, self._best(rows), boxes[:1], self._model.is_loose) & is_apart
             )

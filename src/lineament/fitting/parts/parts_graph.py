@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lineament.core.geometry_graph import bounding_box, box_sizes, fit_linear, inverse_of
+from lineament.core.geometry_graph import bounding_box, box_sizes, fit_similarity, undo_similarity
 from lineament.core.graph import Tensor, affine, as_tensor, concatenate, form, form_of, op, where
 from lineament.core.resampling_graph import Pyramid, size_of, to_bytes
 from lineament.features.cells import SIDE_STEP
@@ -31,22 +31,20 @@ _NO_VOTE = -1e4  # The logit of a cell beyond the picture.
 @form_of(PartFraming)
 def _cut(framing: PartFraming, pyramid: Pyramid, points: Tensor) -> Crop:
     if framing.whole:
-        sides = pyramid.size
+        sides = pyramid.size[None]
         step = (sides.product().sqrt() / framing.whole).at_least(sides.max() / _LONGEST_SIDE)
         linear = step * np.eye(2)
-        centre = (sides[None] - 1) * 0.5
+        centre = (sides - 1) * 0.5
         size = ((sides / step / SIDE_STEP - 0.01).ceil() * SIDE_STEP).clip(2 * SIDE_STEP)
     else:
         template = framing.template
         middle = (template.min(axis=0) + template.max(axis=0)) / 2
-        centroid = points.mean(0, keep=True)
-        linear = fit_linear(template, points - centroid)
-        step = linear[0].norm()
-        centre = affine((middle - template.mean(axis=0))[None], linear, centroid)
-        size = as_tensor(np.array(framing.placed((1, 1), template.copy())[1], float))
-    pixels = to_bytes(pyramid.warp(linear, centre[None], size, step, _LARGEST_STEP))
-    local = (points - centre) @ inverse_of(linear)
-    return Crop(pixels, local, as_tensor(np.zeros_like(framing.template)), linear, centre)
+        linear, centre = fit_similarity(template - middle, points)
+        size = as_tensor(np.array([framing.placed((1, 1), template.copy())[1]], float))
+    origin = affine(size - 1, linear, centre, gain=-0.5)
+    pixels = to_bytes(pyramid.warp(linear, origin, size, _LARGEST_STEP))
+    local = undo_similarity(points, linear, centre)
+    return Crop(pixels, size, local, as_tensor(np.zeros_like(framing.template)), linear, centre)
 
 
 class _Response:
@@ -59,7 +57,7 @@ class _Response:
         self._columns = maps.sides(3)
         self._sides = maps.sides(2)
         self._cells = op("Flatten", maps, axis=2).transpose()
-        self.evidence = as_tensor(np.zeros(2))
+        self.evidence = as_tensor(np.zeros((1, 2)))
 
     def observe(self, points: Tensor, iteration: int) -> Guess:
         expert = self._expert
@@ -75,7 +73,7 @@ class _Response:
         scatter = (offsets.transpose(0, 2, 1) * weights) @ offsets
         strengths = logits.max(1).clip(_LEAST_LOGIT)
         middles = strengths.top([count])[0][[(count - 1) // 2, count // 2]]
-        self.evidence = concatenate([strengths.mean(keep=True), middles.mean(keep=True)])
+        self.evidence = concatenate([strengths.mean(keep=True), middles.mean(keep=True)])[None]
         doubt = 1 + ((math.log(_FAINT) - _log_chance(strengths)) * 2).exp()
         in_view = None
         if expert.in_view is not None:

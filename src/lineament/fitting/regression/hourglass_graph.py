@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineament.core.graph import Tensor, concatenate, form, form_of, op
-from lineament.core.resampling_graph import padded, size_of
+from lineament.core.resampling_graph import padded
 from lineament.features.frames_graph import Crop
 from lineament.features.network_graph import standardised
 from lineament.fitting.regression.hourglass import (
@@ -25,7 +25,7 @@ _IDENTITY = np.eye(2).ravel()
 @form_of(HourglassExpert)
 def respond(expert: HourglassExpert, crop: Crop, memory: Memory | None) -> Answer:
     count = expert.point_count
-    corner = (size_of(crop.pixels) - SIDE) * 0.5
+    corner = (crop.size.reshape(2) - SIDE) * 0.5
     more = (-corner).relu().astype(np.int64)
     first = corner.relu().astype(np.int64)
     square = padded(crop.pixels, more, more, "edge").window(first, first + SIDE, (3, 2))
@@ -46,7 +46,7 @@ def respond(expert: HourglassExpert, crop: Crop, memory: Memory | None) -> Answe
     evidence = concatenate([(doubt + 0.05).log(), (xx * yy - xy * xy).log().mean(0) / 4])
     share = expert.share / (1 + op("Pow", doubt * expert.caution, 4.0))
     points = crop.points + (centres + corner + (SIDE - 1) / 2 - crop.points) * share
-    return Answer(Guess(points, covariance.reshape(count, 2, 2)), evidence)
+    return Answer(Guess(points, covariance.reshape(count, 2, 2)), evidence[None])
 
 
 def _positive_part(matrices: Tensor) -> Tensor:
