@@ -47,6 +47,14 @@ def test_a_moving_face_is_not_late_and_does_not_drift(model, portrait):
     assert max(np.mean(errors[:30]), np.mean(errors[-30:])) < 1
 
 
+def test_a_tracked_face_lies_midway_between_its_fit_and_its_mirror_images(portrait):
+    trackers = Tracker(), Tracker(smoothing=False), Tracker(smoothing=False, effort=2)
+    for number in range(30):
+        frame = cv2.warpAffine(portrait, similarity(1, number, 2 * number, 0), (512, 400))
+        tracked, plain, both = (tracker.update(frame)[0].points for tracker in trackers)
+    assert distance(tracked, both) < distance(plain, both)
+
+
 def test_a_blink_survives_five_thousand_still_frames(face):
     rng, smoother = np.random.default_rng(0), Smoother(face.points, neighbours_in(face.points))
     for _ in range(5000):

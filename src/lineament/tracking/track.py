@@ -10,6 +10,7 @@ from lineament.core.geometry import bounding_box, box_size
 from lineament.fitting.cascade import Outcome
 from lineament.head.identity import Identity
 from lineament.tracking.appearance import CUT, scene_change
+from lineament.tracking.mirroring import MirrorCorrection
 from lineament.tracking.smoothing import Smoother
 
 _COURSE_SECONDS = 0.3  # Over which velocity is averaged into the course of a hidden object.
@@ -54,6 +55,7 @@ class Track:
     Attributes:
         missed: Frames since it was last found.
         identity: For a face, what its frames so far have shown of the shape of its head.
+        learnt_for: How much video the identity was learnt from.
         needs_reidentifying: A cut has come since then, so its course no longer identifies it.
     """
 
@@ -75,7 +77,9 @@ class Track:
         self.described_at = now.time
         self.identity: Identity | None = None
         self.learnt_at = -math.inf
+        self.learnt_for = 0.0
         self.smoother: Smoother | None = None
+        self.correction: MirrorCorrection | None = None
         self._tolerance = tolerance
         self._scene = now.scene
         self._velocity = 0j
@@ -102,6 +106,7 @@ class Track:
         if self.missed or self.needs_reidentifying:
             self._velocity = 0j
             self.smoother = None
+            self.correction = None
         elif seconds > 0:
             # Noise over a very short step must not become a great speed.
             self._velocity = (_centre(box) - _centre(self.box)) / max(seconds, 1 / 60)

@@ -3,6 +3,7 @@
 import math
 import os
 
+from lineament.core.arrays import Float64Array
 from lineament.core.boxes import KeptBoxes
 from lineament.core.geometry import box_size, size_of
 from lineament.detection.registry import DetectorChoice
@@ -16,13 +17,14 @@ from lineament.model.arguments import check_effort
 from lineament.model.fit import Fit
 from lineament.model.model import DEFAULT_MODEL, Model, load
 from lineament.tracking.appearance import AppearanceModel
+from lineament.tracking.mirroring import MirrorCorrection
 from lineament.tracking.roster import MAX_GAP, Found, Roster, check_seconds
 from lineament.tracking.smoothing import Smoother, neighbours_in
 from lineament.tracking.track import BRIEF, OF_FITS, Moment, Track
 
 _EAGER_FRAMES = 3  # A lost object is sought in each of these frames,
 _SEEK_EVERY = 0.1  # and then for a while after this many seconds.
-_LEARN_EVERY = 0.125  # seconds. Frames that are closer say much the same about a head.
+_LEARN_EVERY = (0.125, 0.5)  # The fewest and the most seconds between lessons on a head's shape.
 
 
 class Tracker:
@@ -36,8 +38,9 @@ class Tracker:
     model : Model, str or path
         A model, or what `load` takes.
     smoothing : bool
-        Steady the points with Kalman filters, learn the shape of each person's head, and carry a
-        Bayesian ASM's prior between frames. Without it, each frame is measured on its own.
+        Steady the points with Kalman filters, learn the shape of each person's head and the bias of
+        their fit, and carry a Bayesian ASM's prior between frames. Without it, each frame is
+        measured on its own.
     max_faces : int, optional
         Follow only this many, the largest when they are first seen.
     min_face, threshold, detector, effort
@@ -84,6 +87,10 @@ class Tracker:
         self._effort = effort
         self._neighbours = neighbours_in(self.model.cascade.mean)
         self._detected_at = -math.inf
+        scheme = self.model.scheme
+        can_mirror = scheme.is_face and scheme.mirror_pairs and self.model.multiview is None
+        # With more effort, every frame is mirrored anyway.
+        self._mirror = self.model.submodels.pair(0)[1] if can_mirror and effort == 1 else None
 
     @property
     def lost(self) -> list[int]:
@@ -189,12 +196,7 @@ class Tracker:
 
     def _fit_of(self, track: Track, now: Moment) -> Fit:
         outcome = track.outcome
-        if track.smoother is not None:
-            points = track.smoother.update(outcome.points, outcome.covariance, now.seconds)
-        else:
-            points = outcome.points.copy()
-            if self._smoothing:
-                track.smoother = Smoother(outcome.points, self._neighbours)
+        points = self._steadied(track, now) if self._smoothing else outcome.points.copy()
         fit = Fit(
             points=points,
             covariance=outcome.covariance,
@@ -207,11 +209,31 @@ class Tracker:
             identity=track.identity,
             eye_window=cut_eyes(now.pixels, points, self.model.scheme),
         )
-        is_due = now.time - track.learnt_at >= _LEARN_EVERY
-        if self._smoothing and is_due and fit.confidence >= CONFIDENT:
-            track.identity = fit.learnt_identity(max(now.seconds, _LEARN_EVERY))
-            track.learnt_at = now.time
+        if self._smoothing and fit.confidence >= CONFIDENT:
+            _learn_identity(track, fit, now)
         return fit
+
+    def _steadied(self, track: Track, now: Moment) -> Float64Array:
+        outcome = track.outcome
+        points = outcome.points
+        # A search that carries a belief differs from the mirror's by more than a bias.
+        if self._mirror is not None and outcome.belief is None:
+            track.correction = track.correction or MirrorCorrection(self._mirror)
+            points = track.correction.applied(outcome, now.pixels, now.time)
+        if track.smoother is None:
+            track.smoother = Smoother(points, self._neighbours)
+            return points.copy()
+        return track.smoother.update(points, outcome.covariance, now.seconds)
+
+
+def _learn_identity(track: Track, fit: Fit, now: Moment) -> None:
+    """Often at first, and then seldom: frames that are close say much the same about a head."""
+    interval = min(max(track.learnt_for / 4, _LEARN_EVERY[0]), _LEARN_EVERY[1])
+    if now.time - track.learnt_at >= interval:
+        seconds = max(now.seconds, interval)
+        track.identity = fit.learnt_identity(seconds)
+        track.learnt_at = now.time
+        track.learnt_for += seconds
 
 
 def _holds(outcome: Outcome) -> bool:
