@@ -2,19 +2,26 @@
 
 import numpy as np
 from contenders import MODELS, all_labelled_faces, labelled_faces, loaded, share
-from fitting import fit_on_object, in_ellipses, point_errors
+from fitting import fit_on_object, in_ellipses, point_errors, roc_auc
 from hard_faces import GOOD_PROFILE, profile_error
 from hard_sets import profiles
 from harness import table
-from sklearn.metrics import roc_auc_score
 from spoiling import blurred, loosened, patched, scenery
-from visibility import in_bins
+from visibility import calibration_table
 
 import lineament
 from lineament.evaluation.metrics import MEASURES
 
 _BINS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1)
 _SURE = 0.9
+_HEADER = [
+    "Faces",
+    "Fits",
+    "Failures predicted",
+    "Failures",
+    f"Failures with `confidence` over {_SURE}",
+    "ROC AUC",
+]
 
 
 def report(data, models=MODELS, part="test"):
@@ -23,21 +30,17 @@ def report(data, models=MODELS, part="test"):
     faces = all_labelled_faces(data, part)
     trials = _trials(faces, scenery(data, part))
     sideways = profiles(data, part) if (data / "research").exists() else {}
+    overall = {}
     for label, model in models.items():
         outcomes = {name: _from_boxes(model, trial, faces) for name, trial in trials.items()}
         if sideways:
-            outcomes["CFP profiles, found"] = _on_profiles(model, sideways)
+            outcomes["CFP profiles that are found"] = _on_profiles(model, sideways)
         outcomes["All"] = tuple(map(np.concatenate, zip(*outcomes.values(), strict=True)))
-        header = ["Fits", "Failures predicted", "Failures", f"Of those, over {_SURE}", "ROC AUC"]
         rows = [[name, *_failures(*outcome)] for name, outcome in outcomes.items()]
-        table(f"{label}'s failures:", ["Faces", *header], rows)
+        table(f"This is how well `{label}` knows its own failures:", _HEADER, rows)
         confidence, failed = outcomes["All"]
-        rows = [
-            [name, chosen.sum(), share(confidence[chosen]), share(~failed[chosen])]
-            for name, chosen in in_bins(confidence, _BINS)
-        ]
-        header = ["`confidence`", "Fits", "Mean `confidence`", "Good"]
-        table(f"{label}'s reliability, over all of those:", header, rows)
+        overall[label] = confidence, ~failed
+    calibration_table(overall, _BINS, "`confidence`", "fits", "good")
 
 
 def _report_ellipses(sets, models):
@@ -48,7 +51,7 @@ def _report_ellipses(sets, models):
         [label, *(share(inside(model, faces)) for faces in sets.values())]
         for label, model in models.items()
     ]
-    table("True points in the 90% ellipses, on 300-W from boxes:", ["Model", *sets], rows)
+    table("This share of 300-W's labels lies inside the 90% ellipses:", ["Model", *sets], rows)
 
 
 def _trials(faces, pictures):
@@ -93,6 +96,6 @@ def _on_profiles(model, sideways):
 
 
 def _failures(confidence, failed):
-    auc = f"{roc_auc_score(~failed, confidence):.3f}" if 0 < failed.sum() < len(failed) else "n/a"
+    auc = roc_auc(confidence[~failed], confidence[failed])
     predicted = f"{(1 - confidence).sum():.0f}"
     return [len(failed), predicted, failed.sum(), (confidence[failed] > _SURE).sum(), auc]

@@ -16,6 +16,7 @@ OPENCV_HEADERS = Path("/usr/include/opencv4")
 STASM_FLAGS = f"-O3 -DNDEBUG -I{OPENCV_HEADERS} -include opencv2/imgproc/types_c.h"
 
 PIP_STEPS = {
+    "deeplabcut": [["--no-compile", "deeplabcut==3.0.2", "torch==2.14.1", "torchvision==0.29.1"]],
     "dlib": [["dlib-bin", "numpy", "opencv-python-headless"]],
     "mediapipe": [["mediapipe==0.10.21"]],
     "stasm": [
@@ -37,16 +38,25 @@ def python_for(tool: str) -> Path:
     python = ROOT / tool / "bin" / "python"
     installed = ROOT / tool / "installed"
     if not installed.exists():
-        print(f"Installing {tool} into {ROOT / tool}", file=sys.stderr)
-        _install_debian_package(*DEBIAN_PACKAGES[tool])
-        subprocess.run([sys.executable, "-m", "venv", ROOT / tool], check=True)
-        environment = os.environ | {"CFLAGS": STASM_FLAGS, "CXXFLAGS": STASM_FLAGS}
-        for step in PIP_STEPS[tool]:
-            subprocess.run(
-                [python, "-m", "pip", "install", "-q", *step], check=True, env=environment
-            )
-        installed.touch()
+        import fcntl  # Windows has none, and the tests and a recipe import this file.
+
+        ROOT.mkdir(parents=True, exist_ok=True)
+        with (ROOT / "installing.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Sections that run side by side take turns.
+            if not installed.exists():
+                _install(tool, python)
+                installed.touch()
     return python
+
+
+def _install(tool: str, python: Path) -> None:
+    print(f"Installing {tool} into {ROOT / tool}", file=sys.stderr)
+    if tool in DEBIAN_PACKAGES:
+        _install_debian_package(*DEBIAN_PACKAGES[tool])
+    subprocess.run([sys.executable, "-m", "venv", ROOT / tool], check=True)
+    environment = os.environ | {"CFLAGS": STASM_FLAGS, "CXXFLAGS": STASM_FLAGS}
+    for step in PIP_STEPS[tool]:
+        subprocess.run([python, "-m", "pip", "install", "-q", *step], check=True, env=environment)
 
 
 def _install_debian_package(package: str, evidence: Path) -> None:

@@ -1,24 +1,33 @@
-"""The rows of the features table. Run as a script, it times one of them in a fresh process."""
+"""The rows of the features' tables. Run as a script, it times one of them in a fresh process.
+
+It imports little, so that the peak memory is the feature's own.
+"""
 
 import json
-import resource
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import lineament
-from lineament.core.geometry import bounding_box
 from lineament.datasets.registry import FORMATS
-from lineament.training.methods import METHODS
 
 # The usual sizes.
 FACES = 24
-RECORDS = 240
-FRAMES = 60
 CROWD = 20
+FRAMES = 60
+SHAPES = 100
+WIDE_ROW = 1000
+OBJECTS = 3
+NETWORK_VIEWS = 500
+PRETRAINED_VIEWS = 16
+
+_MOST_CALLS = 5
+_ENOUGH_SECONDS = 0.3
 
 
 class Feature(NamedTuple):
@@ -27,14 +36,125 @@ class Feature(NamedTuple):
     Attributes:
         call: Does it through the API. Only this is timed.
         command: The arguments that do it through the command, if any do.
-        prepare: Reads what `call` takes as its argument, if it takes one.
-        warm_up: Call it once before timing it, so that its kernels are loaded.
+        prepare: Gives what `call` takes as its argument, if it takes one.
+        grows: Whether it has an input that can be ten times as large.
     """
 
     call: Callable
     command: list | None = None
     prepare: Callable | None = None
-    warm_up: bool = True
+    grows: bool = True
+
+
+def faces(folder):
+    """Each function here gives features by their labels, on the inputs in `folder`."""
+    return _finding(folder) | _fitting(folder) | _describing(folder) | _tracking(folder)
+
+
+def _finding(folder):
+    photos = folder / "photos"
+    crowd = folder / "crowd.jpg"
+    return {
+        f"Find the faces in {FACES} photos": _find(photos),
+        "The same with `any_rotation`": Feature(
+            lambda: list(lineament.find_all(photos, any_rotation=True)),
+            ["find", photos, "--any-rotation"],
+        ),
+        **{
+            f"The same with `{model}`": _find(photos, model=model)
+            for model in ("open68", "deep68", "stasm77", "basm68")
+        },
+        f"Find the faces in {FACES} DICOM files": _find(folder / "dicom"),
+        f"Find {CROWD} faces in one photo": Feature(
+            lambda: lineament.find(crowd, 0.02), ["find", crowd, "--min-face", "0.02"]
+        ),
+        f"Detect boxes in {FACES} photos": Feature(
+            lambda: list(map(lineament.detect, photos.iterdir())), ["detect", photos]
+        ),
+    }
+
+
+def _find(*images, model="face68"):
+    return Feature(
+        lambda loaded: list(lineament.find_all(images, loaded)),
+        ["find", *images, "--model", model],
+        partial(lineament.load, model),
+    )
+
+
+def _fitting(folder):
+    def decoded():
+        labelled = lineament.read_dataset(folder / "faces.csv")
+        return [(lineament.read_image(sample.image), sample.points) for sample in labelled]
+
+    def from_boxes(pairs):
+        model = lineament.load()
+        return [model.fit(image, (*imm.min(axis=0), *imm.max(axis=0))) for image, imm in pairs]
+
+    def from_pins(pairs):
+        model = lineament.load()
+        # The outer eye corners and the chin, from IMM's numbers to iBUG's.
+        return [
+            model.fit(image, pins={36: imm[21], 45: imm[13], 8: imm[6]}) for image, imm in pairs
+        ]
+
+    return {
+        f"Fit {FACES} faces from boxes": Feature(from_boxes, prepare=decoded),
+        f"Fit {FACES} faces from pins": Feature(from_pins, prepare=decoded),
+    }
+
+
+def _describing(folder):
+    """Through the API, the faces have been found already."""
+    photos = folder / "photos"
+
+    def found():
+        images = map(lineament.read_image, photos.iterdir())
+        return [(fit, image) for image in images for fit in lineament.find(image, max_faces=1)]
+
+    def feature(work, *command):
+        def call(pairs):
+            for fit, image in pairs:
+                work(replace(fit), image)  # A fit remembers its results, and a copy does not.
+
+        return Feature(call, list(command), found)
+
+    def crop(template, ending):
+        options = ["--template", template, "--format", ending, "-o", folder / template]
+        return feature(lambda fit, image: fit.crop(image, template=template), *cropping, *options)
+
+    finding = ["find", photos]
+    cropping = ["crop", photos]
+    return {
+        f"Fit the 3D mesh of {FACES} faces": feature(
+            lambda fit, _: fit.mesh, *finding, "--meshes", folder / "meshes"
+        ),
+        "Read their expression": feature(lambda fit, _: fit.expression, *finding, "--measures"),
+        "Read their pupils and gaze": feature(lambda fit, _: fit.gaze, *finding, "--measures"),
+        "Mask their lips": feature(lambda fit, _: fit.mask("lips")),
+        "Mask their visible skin": feature(lambda fit, _: fit.mask("skin", visible_only=True)),
+        "Crop them for ArcFace, as PNG": crop("arcface", "png"),
+        "Crop them for FFHQ, as JPEG": crop("ffhq", "jpg"),
+        "Draw them": feature(
+            lambda fit, image: lineament.draw(image, [fit]), *finding, "--draw", folder / "drawn"
+        ),
+    }
+
+
+def _tracking(folder):
+    clip = folder / "clip.mp4"
+
+    def follow(tracker):
+        return [tracker.update(f.pixels, f.time) for f in lineament.Video(clip, grey=True)]
+
+    return {
+        f"Track a face through {FRAMES} frames": Feature(
+            lambda: follow(lineament.Tracker()), ["track", clip]
+        ),
+        "Track its box alone": Feature(
+            lambda: follow(lineament.BoxTracker()), ["track", clip, "--boxes"]
+        ),
+    }
 
 
 def labels_in(folder, name):
@@ -43,112 +163,64 @@ def labels_in(folder, name):
     return folder / (name if record.file_a_shape else name + record.ending)
 
 
-def features(folder):
-    """By label, on the inputs in `folder`. They must run in order: later ones use a model."""
-    return _finding(folder) | _training(folder) | _evaluating(folder) | _converting(folder)
-
-
-def _finding(folder):
-    model = lineament.load()
-    photos = folder / "photos"
-    crowd = folder / "crowd.jpg"
-    clip = folder / "clip.mp4"
-
-    def decoded():
-        faces = lineament.read_dataset(folder / "faces.csv")
-        return [(lineament.read_image(sample.image), sample.points) for sample in faces]
-
-    def from_boxes(faces):
-        return [model.fit(image, bounding_box(points)) for image, points in faces]
-
-    def from_pins(faces):
-        # The outer eye corners and the chin, from IMM's numbers to iBUG's.
-        return [
-            model.fit(image, pins={36: imm[21], 45: imm[13], 8: imm[6]}) for image, imm in faces
-        ]
-
-    def track():
-        tracker = lineament.Tracker()
-        frames = lineament.Video(clip, grey=True)
-        return [tracker.update(frame.pixels, frame.time) for frame in frames]
-
-    return {
-        f"find, {FACES} photos": Feature(
-            lambda: list(lineament.find_all(photos)), ["find", photos]
-        ),
-        f"find, {CROWD} faces in one": Feature(
-            lambda: model.find(crowd, 0.02), ["find", crowd, "--min-face", "0.02"]
-        ),
-        f"fit, {FACES} boxes": Feature(from_boxes, prepare=decoded),
-        f"fit, {FACES} sets of pins": Feature(from_pins, prepare=decoded),
-        f"track, {FRAMES} frames": Feature(track, ["track", clip]),
-    }
-
-
-def _training(folder):
-    labels = folder / "faces.csv"
-    rows = {}
-    for method in METHODS:
-        settings = method
-        options = ["--method", method]
-        if (config := folder / f"{method}.toml").exists():
-            settings = lineament.read_settings(config)
-            options = ["--config", config]
-        rows[f"train {method}, {FACES} faces"] = Feature(
-            call=lambda faces, settings=settings: lineament.train(faces, settings),
-            command=["train", labels, "-o", folder / f"{method}.lineament", *options],
-            prepare=partial(lineament.read_dataset, labels),
-            warm_up=False,
+def files(folder):
+    def copying(source, name):
+        # Writing over earlier labels is another job, so each copy has a new name.
+        targets = (source.with_stem(f"{source.stem}-copy{number}") for number in count())
+        return Feature(
+            lambda: lineament.write_dataset(lineament.read_dataset(source), next(targets), name),
+            ["convert", source, next(targets), "--format", name],
         )
-    return rows
+
+    rows = {f"`{name}`": copying(labels_in(folder, name), name) for name in FORMATS}
+    return rows | {f"One `csv` row of {WIDE_ROW:,} points": copying(folder / "wide.csv", "csv")}
 
 
-def _evaluating(folder):
+def trained(folder):
+    """Both sizes use the models that were trained at the usual one, in the folder "1"."""
+    of_faces = folder.with_name("1") / "faces-regression.lineament"
+    of_objects = of_faces.with_stem("objects-regression")
+    with_backbone = of_faces.with_stem("objects-pretrained")
     labels = folder / "faces.csv"
-    model = folder / "regression.lineament"
     page = folder / "report.html"
+    graph = folder / "open68.onnx"
 
-    def evaluate(faces):
-        return lineament.evaluate(lineament.load(model), faces)
+    def evaluate(dataset):
+        return lineament.evaluate(lineament.load(of_faces), dataset)
 
-    def report(faces):
-        lineament.write_report({"own": evaluate(faces)}, page)
+    def report(dataset):
+        lineament.write_report({"own": evaluate(dataset)}, page)
 
-    command = ["evaluate", labels, "-m", model]
+    evaluating = ["evaluate", labels, "--model", of_faces]
     read = partial(lineament.read_dataset, labels)
+    photos = sorted((folder / "photos").iterdir())
     return {
-        f"evaluate, {FACES} faces": Feature(evaluate, command, read),
-        f"report, {FACES} faces": Feature(report, [*command, "--report", page], read),
+        f"Evaluate `regression` on {FACES} faces": Feature(evaluate, evaluating, read),
+        "The same, with a report": Feature(report, [*evaluating, "--report", page], read),
+        f"Find the object in {FACES} photos": _find(folder / "photos", model=of_objects),
+        "Find it in 1 photo with `pretrained`": _find(*photos[::FACES], model=with_backbone),
+        "Export `open68` to ONNX": Feature(
+            lambda: lineament.load("open68").export(graph),
+            ["export", "open68", "-o", graph],
+            grows=False,
+        ),
     }
 
 
-def _converting(folder):
-    rows = {}
-    for name in FORMATS:
-        labels = labels_in(folder, name)
-        rows[f"read {name}, {RECORDS} shapes"] = Feature(
-            partial(lineament.read_dataset, labels), ["convert", labels, folder / "out.jsonl"]
-        )
-    source = labels_in(folder, "jsonl")
-    target = folder / "out.tps"
-    rows[f"convert to tps, {RECORDS} shapes"] = Feature(
-        lambda: lineament.write_dataset(lineament.read_dataset(source), target),
-        ["convert", source, target],
-    )
-    return rows
-
-
-def measure(feature):
-    """The call's seconds, and this process's peak megabytes."""
-    arguments = [feature.prepare()] if feature.prepare else []
-    if feature.warm_up:
-        feature.call(*arguments)
-    began = time.perf_counter()
-    feature.call(*arguments)
-    seconds = time.perf_counter() - began
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
+def measure(feature, warm_up):
+    """The least seconds of a few calls, or of one if it is slow."""
+    call = partial(feature.call, feature.prepare()) if feature.prepare else feature.call
+    if warm_up:
+        call()
+    seconds = []
+    while len(seconds) < _MOST_CALLS and sum(seconds) < _ENOUGH_SECONDS:
+        began = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - began)
+    return min(seconds)
 
 
 if __name__ == "__main__":
-    _, folder, label = sys.argv
-    print(json.dumps(measure(features(Path(folder))[label])))
+    _, group, label, *folders = sys.argv
+    features = [globals()[group](Path(folder))[label] for folder in folders]
+    print(json.dumps([measure(feature, warm_up=feature is features[0]) for feature in features]))

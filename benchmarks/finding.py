@@ -47,15 +47,15 @@ def _report_speed(faces):
         for source, path in zip(small, large, strict=False):
             cv2.imwrite(str(path), cv2.resize(cv2.imread(str(source)), (4000, 3000)))
         runs = side_by_side(TOOLS, "find", small, colour=True, rounds=5)
-        speed_table(
-            f"Detect and landmark, on {len(small)} decoded 640×480 RGB photos of one face:", runs
-        )
+        title = f"Each tool finds the landmarks in {len(small)} photos of one face, at 640×480:"
+        speed_table(title, runs)
         ours = alone(tool("lineament"), "find", large, colour=True, rounds=5).ms
         resize = alone(tool("opencv"), "resize", large, colour=True, rounds=5).ms
     added = ours - runs["Lineament"].ms
     print(
-        f"\nAt 4000×3000, `find` takes {ours:.1f} ms. It adds {added / resize:.2f}× the "
-        f"{resize:.1f} ms of one `cv2.resize(INTER_AREA)` to 640×480."
+        f"\nAt 4000×3000, where it still looks for faces of 48 px, `find` takes {ours:.1f} ms. "
+        f"The added time is {added / resize:.2f}× the {resize:.1f} ms that OpenCV takes to shrink "
+        "such a photo to 640×480 by averaging."
     )
 
 
@@ -66,9 +66,9 @@ def _report_accuracy(data, sets):
     bioid = lineament.read_dataset(data / "bioid", "bioid20")
     rows = []
     for name, faces in (
-        ("common", sets["common"]),
-        ("challenging", sets["challenging"]),
-        ("BioID", bioid),
+        ("300-W common, ec68", sets["common"]),
+        ("300-W challenging, ec68", sets["challenging"]),
+        ("BioID, me17", bioid),
     ):
         row = [name]
         for label, one_tool in tools.items():
@@ -77,15 +77,15 @@ def _report_accuracy(data, sets):
                 found = [list(map(to_68, meshes)) for meshes in found]
             figures = score(found, scheme, faces, None, "detector", [0]).summary
             # dlib's model was trained on 300-W's test faces too.
-            median = "n/a" if label == "dlib" and name != "BioID" else f"{figures['median']:.2f}"
+            median = "n/a" if label == "dlib" and faces is not bioid else f"{figures['median']:.2f}"
             row.append(f"{median} ({figures['misses'] / len(faces):.1%})")
-        if name in sets:
-            row.append(lineament.evaluate(lineament.load(), faces).summary["median"])
-        else:
+        if faces is bioid:  # It has no official boxes.
             row.append("n/a")
+        else:
+            row.append(lineament.evaluate(lineament.load(), faces).summary["median"])
         rows.append(row)
-    title = "Median error end to end (and misses): ec68 on 300-W, me17 on BioID:"
-    table(title, ["Set", *tools, "Lineament from official boxes"], rows)
+    title = "This is the median error end to end, with the share of faces missed in brackets:"
+    table(title, ["Set", *tools, "Lineament, from the official boxes"], rows)
 
 
 def mesh_map(faces):
@@ -132,11 +132,14 @@ def _report_crowds(data):
         hits, false, wanted = np.sum(list(map(tally, found, scenes)), axis=0)
         alarms = sum(map(len, found[len(scenes) :]))
         rows.append([label, f"{hits / wanted:.1%}", f"{hits / (hits + false):.1%}", alarms])
-    title = f"{wanted} faces of at least `min_face` in {len(scenes)} WIDER FACE photos set aside:"
-    table(
-        title,
-        ["Tool", "Recall", "Precision", f"False faces in {len(empty)} face-free pictures"],
-        rows,
+    header = ["Tool", "Recall", "Precision", f"False faces in {len(empty)} pictures with no face"]
+    table(crowds_title(wanted, scenes), header, rows)
+
+
+def crowds_title(wanted, scenes):
+    return (
+        f"The tools look for {wanted:,} faces in {len(scenes)} WIDER FACE photos of 400 px. These "
+        f"are the faces of at least {MIN_FACE:.0%} of a photo's longer side:"
     )
 
 
@@ -152,9 +155,9 @@ def tally(boxes, scene, smallest=None):
     matched = np.zeros(len(sizes), bool)
     false = 0
     for overlaps in box_overlaps(np.reshape(boxes, (-1, 4)), scene.boxes):
-        best = np.argmax(overlaps * ~matched)
-        if overlaps[best] >= 0.3 and not matched[best]:
-            matched[best] = True
+        with_unmatched = overlaps * ~matched
+        if with_unmatched.max(initial=0) >= 0.3:
+            matched[with_unmatched.argmax()] = True
         else:
             false += 1
     return (matched & wanted).sum(), false, wanted.sum()

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 from data import backgrounds
-from harness import alone, side_by_side, speed_table, table, tool
+from harness import side_by_side, speed_table, table, tool, untimed
+from sklearn.metrics import roc_auc_score
 
 import lineament
 from lineament.core.parallel import in_order
@@ -16,6 +17,7 @@ from lineament.fitting.calibration import CHI_SQUARE_90
 from lineament.shape.conditioning import whiten
 
 _MODELS = ("face68", "deep68")
+_SMALLEST_BOX = 60  # px
 
 
 def test_sets(data):
@@ -46,18 +48,22 @@ def report(data):
     runs = side_by_side(tools | {"dlib": tool("dlib")}, "fit", paths, boxes, rounds=5)
     tools["deep68"] = tool("lineament", model="deep68")
     runs |= side_by_side({"deep68": tools["deep68"]}, "fit", paths, boxes)  # Once is long enough.
-    speed_table(f"One fit from a box, over the {len(full)} faces of 300-W full:", runs)
+    speed_table(
+        f"This is the time of one fit from a box, over the {len(full)} faces of 300-W full:", runs
+    )
     errors = {
         label: point_errors([found[0] for found in runs[label].found], full) for label in tools
     }
     rows = [[label, *(errors[label][part].mean() for part in parts.values())] for label in tools]
-    table("Mean ec68 from the official boxes:", ["Model", *parts], rows)
+    table("This is the mean ec68 on 300-W, from its official boxes:", ["Model", *parts], rows)
 
-    full = full.with_samples(replace(face, image=lineament.read_image(face.image)) for face in full)
+    decoded = (replace(face, image=lineament.read_image(face.image, grey=True)) for face in full)
+    full = full.with_samples(decoded)
     _report_boxes(lineament.load(), full, paths, errors["face68"].mean(axis=1))
     fast, deep = (_uncertainty(lineament.load(name), full, parts, data) for name in _MODELS)
     table(
-        "Uncertainty, pins and expression, on 300-W from the official boxes:",
+        "From the official boxes, the models are also tested on their uncertainty, on pins, and on "
+        "how far the eyes and the mouth are open:",
         ["Figure", *_MODELS],
         [[*row, other[1]] for row, other in zip(fast, deep, strict=True)],
     )
@@ -75,13 +81,15 @@ def _report_boxes(model, faces, paths, official):
     angles = np.random.default_rng(0).uniform(0, 2 * np.pi, len(boxes))
     steps = np.tile(np.c_[np.cos(angles), np.sin(angles)] * (boxes[:, 2:] - boxes[:, :2]), 2)
     detected = {
-        "From dlib": alone(tool("dlib"), "boxes", paths).found,
-        "From Viola-Jones": [ViolaJones().boxes(sample.image, 60) for sample in faces],
+        "From dlib's detector": untimed(tool("dlib"), "boxes", paths),
+        "From the Viola-Jones detector": in_order(
+            lambda sample: ViolaJones().boxes(sample.image, _SMALLEST_BOX), faces
+        ),
     }
     trials = {
         "Moved by 10%": boxes + 0.1 * steps,
-        "Scaled 0.8×": centres + 0.8 * (boxes - centres),
-        "Scaled 1.25×": centres + 1.25 * (boxes - centres),
+        "Scaled by 0.8": centres + 0.8 * (boxes - centres),
+        "Scaled by 1.25": centres + 1.25 * (boxes - centres),
     }
     for label, found in detected.items():
         trials[label] = [
@@ -94,7 +102,8 @@ def _report_boxes(model, faces, paths, official):
         shapes = [model.fit(faces[index].image, trial[index].ravel()).points for index in used]
         error = point_errors(shapes, faces.with_samples(faces[index] for index in used)).mean()
         rows.append([label, len(used), error, f"{error / official[used].mean() - 1:+.1%}"])
-    table("Other boxes, on 300-W full:", ["Box", "Faces", "Mean ec68", "Against official"], rows)
+    header = ["Box", "Faces", "Mean ec68", "Change from the official box, on the same faces"]
+    table("`face68` starts from other boxes, on 300-W full:", header, rows)
 
 
 def _uncertainty(model, faces, parts, data):
@@ -120,7 +129,7 @@ def in_ellipses(fits, shapes):
 def _coverage(fits, faces, parts):
     inside = in_ellipses(fits, faces.shapes)
     for name, part in parts.items():
-        yield [f"True points in the 90% ellipses, {name}", f"{inside[part].mean():.1%}"]
+        yield [f"Labels inside the 90% ellipses, {name}", f"{inside[part].mean():.1%}"]
 
 
 def _confidence(model, fits, errors, data):
@@ -133,10 +142,17 @@ def _confidence(model, fits, errors, data):
         face_free.append(model.fit(image, (*corner, *(corner + side))).confidence)
     confidence = np.array([fit.confidence for fit in fits])
     failed = errors.mean(axis=1) > MEASURES["ec68"].failure
-    for name, bad in (("failed fits", confidence[failed]), ("face-free crops", face_free)):
-        auc = np.sign(confidence[~failed, None] - bad).mean() / 2 + 0.5
-        label = f"ROC AUC of confidence, good fits against {name} (how many)"
-        yield [label, f"{auc:.3f} ({len(bad)})"]
+    for name, bad in (("failed fits", confidence[failed]), ("crops with no face", face_free)):
+        label = f"ROC AUC of `confidence`, good fits against {name} (and their number)"
+        yield [label, f"{roc_auc(confidence[~failed], bad)} ({len(bad)})"]
+
+
+def roc_auc(high, low):
+    """As text: the chance that a score of `high` is above one of `low`."""
+    if not (len(high) and len(low)):
+        return "n/a"
+    is_high = np.repeat([True, False], [len(high), len(low)])
+    return f"{roc_auc_score(is_high, np.concatenate([high, low])):.3f}"
 
 
 def _pins(model, faces, errors):
@@ -150,7 +166,8 @@ def _pins(model, faces, errors):
     pinned = point_errors(list(in_order(refit, range(len(faces)))), faces)
     before = np.take_along_axis(errors, others, axis=1).mean()
     after = np.take_along_axis(pinned, others, axis=1).mean()
-    return ["Error of the other 63 with the five worst points pinned", f"{after / before - 1:+.1%}"]
+    label = "Change in the other points' error when the five worst are pinned"
+    return [label, f"{after / before - 1:+.1%}"]
 
 
 def _openings(found, truth):
@@ -163,4 +180,7 @@ def _openings(found, truth):
             np.linalg.norm(shapes[:, upper] - shapes[:, lower], axis=2).mean(axis=1) / eye_corners
             for shapes in (found, truth)
         ]
-        yield [f"Correlation of predicted with labelled {name} opening", np.corrcoef(gaps)[0, 1]]
+        yield [
+            f"Correlation of the fitted with the labelled {name} opening",
+            np.corrcoef(gaps)[0, 1],
+        ]

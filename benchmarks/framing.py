@@ -23,11 +23,11 @@ def report(data, models=MODELS, part="test"):
     faces = next(iter(labelled_faces(data, part).values()))
     faces = list(faces)[:: len(faces) // _FACES][:_FACES]
     trials = {
-        "Close-up, 1.1× the frame's height": partial(_close_ups, overflow=1.1),
-        "Close-up, 1.4× the frame's height": partial(_close_ups, overflow=1.4),
-        "Half out at the left or right": partial(_half_out, edges=_EDGES[:2]),
-        "Half out at the top or bottom": partial(_half_out, edges=_EDGES[2:]),
-        f"Sixteen of {_SMALL} px in 2400×1600": _group_photos,
+        "The face is 1.1× the picture's height": partial(_close_ups, overflow=1.1),
+        "The face is 1.4× the picture's height": partial(_close_ups, overflow=1.4),
+        "It is half outside, at the left or right": partial(_half_out, edges=_EDGES[:2]),
+        "It is half outside, at the top or bottom": partial(_half_out, edges=_EDGES[2:]),
+        f"Sixteen faces of {_SMALL} px share a 2400×1600 picture": _group_photos,
     }
     tools = finders(models)
     rows = []
@@ -38,7 +38,7 @@ def report(data, models=MODELS, part="test"):
             pairs = zip(found, truths, strict=True)
             matches = [on_object(shapes, truth) for shapes, some in pairs for truth in some]
             rows[-1].append(share([match is not None for match in matches]))
-    table(f"The share of {len(faces)} 300-W faces that are found:", ["Framing", *tools], rows)
+    table(f"This is the share of {len(faces)} faces that are found:", ["Framing", *tools], rows)
 
 
 def _close_ups(faces, overflow):

@@ -40,10 +40,11 @@ def _report_finding(data, tools, part):
         shares = (hits / wanted, hits / (hits + false), masks_found / masks)
         rows.append([label, *(f"{one:.1%}" for one in shares), sum(map(len, find(empty)))])
     title = (
-        f"{wanted} faces of {_WANTED} px or more in {len(crowd)} WIDER FACE photos, {masks} masked "
-        f"faces, and {len(empty)} pictures with no face:"
+        f"The tools look for the {wanted:,} faces of {_WANTED} px or more in {len(crowd)} "
+        f"full-size WIDER FACE photos, and for {masks} faces that wear masks:"
     )
-    table(title, ["Tool", "Recall", "Precision", "Masked found", "False faces"], rows)
+    header = ["Tool", "Recall in crowds", "Precision in crowds", "Masked faces found"]
+    table(title, [*header, f"False faces in {len(empty)} pictures with no face"], rows)
 
 
 def _tallies(find, scenes, smallest):
@@ -59,7 +60,8 @@ def _report_profiles(sideways, tools):
         errors = np.array([profile_error(on_object(found, truth), truth) for found, truth in pairs])
         good = errors < GOOD_PROFILE
         rows.append([label, share(np.isfinite(errors)), share(good), 100 * np.median(errors)])
-    table(f"{len(sideways)} CFP profiles:", ["Tool", "Found", "Good", "Median error"], rows)
+    header = ["Tool", "Found", "Good", "Median error, %"]
+    table(f"They find and fit {len(sideways)} of CFP's profiles:", header, rows)
 
 
 def profile_error(shape, truth):
@@ -86,9 +88,12 @@ def _report_mouths(faces, tools):
         ratios = (gaps / list(map(_gap, truths))).reshape(len(wide_open), -1)
         short = ratios < 0.5
         rows.append([label, share(short[:, 0]), share(short), np.median(ratios)])
-    title = f"{len(wide_open)} wide-open mouths of 300-W, given under half their gap or missed:"
-    header = ["Tool", "As they are", f"In {len(truths)} views", "Median share of the gap given"]
-    table(title, header, rows)
+    title = (
+        f"They fit {len(wide_open)} wide-open mouths. A fit fails if the face is missed, or if its "
+        "lips are less than half as far apart as the labelled ones:"
+    )
+    header = ["Tool", "Failures in the photos", f"Failures in all {len(truths)} views"]
+    table(title, [*header, "Median of fitted gap over labelled gap"], rows)
 
 
 def _views(face):

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
 from collections import deque
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,8 +42,8 @@ def side_by_side(tools, task, images, inputs=None, *, colour=False, rounds=1, ti
     """A `Run` for each of the labelled tools. They take turns, so that all meet the same noise."""
     if inputs is None:
         inputs = [None] * len(images)
-    request = {"task": task, "images": list(map(str, images)), "inputs": inputs, "colour": colour}
-    request["timed"] = timed
+    images = list(map(str, images))
+    request = {"task": task, "images": images, "inputs": inputs, "colour": colour, "timed": timed}
     found = {}
     seconds = {label: [] for label in tools}
     with ExitStack() as stack:
@@ -105,7 +107,7 @@ _MEASURE = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
@@ -118,20 +120,30 @@ def process(command, stdin=""):
             sys.exit(f"{command} failed:\n{log.read()[-3000:]}")
         out.seek(0)
         *output, figures = deque(out, 2)
-    seconds, megabytes = figures.split()
-    return Process(float(seconds), int(megabytes), "".join(output))
+    seconds, kibibytes = figures.split()
+    return Process(float(seconds), round(int(kibibytes) * 1024 / 1e6), "".join(output))
 
 
 def table(title, header, rows):
-    """Markdown, ready for the docs."""
+    """Markdown, ready for the manual. Each row is printed as soon as `rows` gives it."""
     print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
+    for row in chain([header, ["---"] * len(header)], rows):
+        print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+
+
+def _cell(value):
+    if isinstance(value, float | np.floating):
+        return "∞" if value == np.inf else f"{value:.2f}"
+    return str(value)
+
+
+def significant(value):
+    """A positive number to at least three significant figures, with no exponent."""
+    return f"{value:.{max(2 - math.floor(math.log10(value)), 0)}f}"
 
 
 def speed_table(title, runs):
     """The first run is the one that the others are compared with."""
     ours = next(iter(runs.values())).ms
-    rows = [[label, run.ms, f"{run.ms / ours:.1f}×"] for label, run in runs.items()]
-    table(title, ["Tool", "ms", "Relative time"], rows)
+    rows = [[label, significant(run.ms), f"{run.ms / ours:.1f}×"] for label, run in runs.items()]
+    table(title, ["Tool", "Time, ms", "Relative to the first row"], rows)

@@ -3,7 +3,7 @@
 import numpy as np
 from contenders import MESH, MODELS, finders, labelled_faces, loaded, shapes_in
 from data import backgrounds, wider, wild_faces
-from finding import MIN_FACE, mesh_map, ridge_map, tally
+from finding import MIN_FACE, crowds_title, mesh_map, ridge_map, tally
 from harness import table, tool, untimed
 
 import lineament
@@ -29,10 +29,10 @@ def _report_accuracy(data, tools, part):
     rows = []
     for label, find in tools.items():
         if label == MESH:
-            maps = {"ridge": mesh_map(training)}
+            maps = {"mapped": mesh_map(training)}
         else:
             learnt = ridge_map(find([face.image for face in training]), training)
-            maps = {"ridge": learnt, "none": np.asarray}
+            maps = {"mapped": learnt, "as they are": np.asarray}
         found = {name: find([face.image for face in faces]) for name, faces in sets.items()}
         false = sum(map(len, find(empty)))
         for kind, to_68 in maps.items():
@@ -42,8 +42,9 @@ def _report_accuracy(data, tools, part):
                 figures = score(mapped, faces.scheme, faces, "ec68", "detector", [0]).summary
                 rows[-1].append(f"{figures['median']:.2f} ({figures['misses'] / len(faces):.1%})")
             rows[-1].append(false)
-    header = ["Tool", "Map", *sets, f"False faces in {len(empty)} pictures"]
-    table("Median ec68 on 300-W end to end (and misses):", header, rows)
+    header = ["Tool", "Its points", *sets, f"False faces in {len(empty)} pictures with no face"]
+    title = "This is the median ec68 on 300-W end to end, with the share missed in brackets:"
+    table(title, header, rows)
 
 
 def _report_detection(data, models, part):
@@ -77,6 +78,9 @@ def _report_detection(data, models, part):
         precision = hits / np.maximum(hits + false, 1)
         best = recall.max(where=precision >= _PRECISION, initial=0)
         rows.append([label, *(f"{share:.1%}" for share in (recall[0], precision[0], best))])
-    title = f"{wanted[0]} faces of at least 5% of the side in {len(scenes)} WIDER FACE photos:"
-    header = ["Recall by default", "Precision", f"Best recall at {_PRECISION:.0%} precision"]
-    table(title, ["Tool", *header], rows)
+    header = [
+        "Recall by default",
+        "Precision by default",
+        f"Best recall at {_PRECISION:.0%} precision",
+    ]
+    table(crowds_title(wanted[0], scenes), ["Tool", *header], rows)

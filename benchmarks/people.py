@@ -64,7 +64,7 @@ def _report_fairface(paths, labels, tools):
     traits = {
         "Age": [_AGES[person["age"]] for person in people],
         "Gender": [person["gender"] for person in people],
-        "Race": [person.get("race", "") for person in people],
+        "Race": [person.get("race", "").replace("_", " or ") for person in people],
     }
     groups = {"All": np.ones(len(paths), bool)} | {
         f"{trait}: {value}": np.array(values) == value
@@ -73,9 +73,9 @@ def _report_fairface(paths, labels, tools):
     }
     rows = []
     for name, chosen in groups.items():
-        cells = (f"{missed[chosen].sum()}; {np.median(gap[chosen]):.2f}" for missed, gap in columns)
+        cells = (f"{np.median(gap[chosen]):.2f} ({miss[chosen].sum()})" for miss, gap in columns)
         rows.append([name, chosen.sum(), *cells])
-    title = "FairFace: misses; and the median disagreement with the mirror image's fit:"
+    title = "This is the median disagreement on FairFace, with the number missed in brackets:"
     table(title, ["Group", "People", *tools], rows)
 
 
@@ -116,9 +116,9 @@ def _report_london(paths, tools):
             for view in ("front", "3quarter", "profile")
         )
         rows.append([label, *misses, np.median(errors), np.max(errors)])
-    title = f"{len(templates)} London people, with the error on {len(_POINTS)} manual points:"
-    header = ["Misses, frontal", "Three-quarter", "Profile", "Median error", "Worst error"]
-    table(title, ["Tool", *header], rows)
+    title = f"These are the misses and the errors on {len(templates)} of London's people:"
+    header = [f"{view} faces missed" for view in ("Frontal", "Three-quarter", "Profile")]
+    table(title, ["Tool", *header, "Median error, %", "Worst error, %"], rows)
 
 
 def _template_error(shapes, template):

@@ -1,10 +1,11 @@
 """Whether `visibility` tells the points under a pasted patch from the rest."""
 
+from itertools import pairwise
+
 import numpy as np
 from contenders import MODELS, all_labelled_faces, loaded, share
-from fitting import in_ellipses, point_errors
+from fitting import in_ellipses, point_errors, roc_auc
 from harness import table
-from sklearn.metrics import roc_auc_score
 from spoiling import patched, scenery
 
 import lineament
@@ -25,38 +26,53 @@ def report(data, models=MODELS, part="test"):
     framed = ((faces.shapes >= 0) & (faces.shapes <= last_pixels)).all(axis=2)
     hidden = covered[framed]
     rows = []
-    calibration = []
+    outcomes = {}
     for label, model in loaded(models).items():
         fits = [model.fit(image, face.box) for image, face in zip(images, faces, strict=True)]
         chances = np.array([fit.visibility for fit in fits])[framed]
         spreads = np.array([np.trace(fit.covariance, axis1=1, axis2=2) for fit in fits])
         spreads /= np.square(np.ptp(faces.shapes, axis=1).mean(axis=1, keepdims=True))
+        spreads = spreads[framed]
         errors = point_errors([fit.points for fit in fits], faces)[framed]
         rows.append(
             [
                 label,
-                f"{roc_auc_score(~hidden, chances):.3f}",
-                f"{roc_auc_score(hidden, spreads[framed]):.3f}",
+                roc_auc(chances[~hidden], chances[hidden]),
+                roc_auc(spreads[hidden], spreads[~hidden]),
                 errors[hidden].mean(),
                 errors[~hidden].mean(),
                 share(in_ellipses(fits, faces.shapes)[framed][hidden]),
             ]
         )
-        for name, chosen in in_bins(chances, _BINS):
-            predicted = share(chances[chosen])
-            calibration.append([label, name, chosen.sum(), predicted, share(~hidden[chosen])])
+        outcomes[label] = chances, ~hidden
     title = (
-        f"{hidden.sum()} hidden and {(~hidden).sum()} visible points of {len(faces)} 300-W faces "
-        "under a patch, from boxes:"
+        f"The patches on {len(faces)} faces hide {hidden.sum():,} points, and leave "
+        f"{(~hidden).sum():,} visible:"
     )
-    header = ["ROC AUC of `visibility`", "Of the ellipse's size", "Mean ec68, hidden", "Visible"]
-    table(title, ["Model", *header, "Hidden points in the 90% ellipses"], rows)
-    header = ["Model", "`visibility`", "Points", "Mean `visibility`", "Not under the patch"]
-    table("Its calibration:", header, calibration)
+    header = [
+        "Model",
+        "ROC AUC of `visibility`",
+        "ROC AUC of the ellipse's size",
+        "Mean ec68, hidden points",
+        "Mean ec68, visible points",
+        "Hidden labels inside the 90% ellipses",
+    ]
+    table(title, header, rows)
+    calibration_table(outcomes, _BINS, "`visibility`", "points", "visible")
 
 
-def in_bins(chances, edges):
-    """The name of each bin that is not empty, and which of the chances are in it."""
-    bins = np.digitize(chances, edges[1:-1])
-    for number in np.unique(bins):
-        yield f"{edges[number]} to {edges[number + 1]}", bins == number
+def calibration_table(outcomes, edges, chance, things, event):
+    """`outcomes` has, for each model, the chances that it gave and which of them came true."""
+    rows = [[f"{low} to {high}"] for low, high in pairwise(edges)]
+    header = [chance]
+    for label, (chances, came_true) in outcomes.items():
+        header += [f"{label}: {column}" for column in (things, "predicted", event)]
+        bins = np.digitize(chances, edges[1:-1])
+        for number, row in enumerate(rows):
+            chosen = bins == number
+            row += [chosen.sum(), share(chances[chosen]), share(came_true[chosen])]
+    title = (
+        f"Here all those {things} are grouped by their {chance}. Its mean in a group predicts the "
+        f"share that are {event}:"
+    )
+    table(title, header, rows)

@@ -24,6 +24,9 @@ def lineament_tasks(model="face68", **options):
     def shapes(fits):
         return [fit.points for fit in fits]
 
+    def boxes(faces):
+        return [face.box for face in faces]
+
     def pinned(image, pins):
         return [loaded.fit(image, pins={int(point): place for point, place in pins.items()})]
 
@@ -43,7 +46,8 @@ def lineament_tasks(model="face68", **options):
         "fit": (lambda image, box: [loaded.fit(image, box, **options)], shapes),
         "pinned": (pinned, shapes),
         "pupils": (pupils, list),
-        "boxes": (lambda image, _: loaded.find(image), lambda fits: [fit.box for fit in fits]),
+        "boxes": (lambda image, _: loaded.find(image, **options), boxes),
+        "detect": (lambda image, _: lineament.detect(image), boxes),
     }
 
 
@@ -102,11 +106,18 @@ def mediapipe_tasks(faces=1, full_range=False, irises=False):
         moving = solutions.face_mesh.FaceMesh(static_image_mode=False, max_num_faces=faces)
         return lambda image: (moving.process(image), image.shape[1::-1])
 
+    def meshed(image, _):
+        return mesh.process(image), image.shape[1::-1]
+
+    def detected(image, _):
+        return detector.process(image), image.shape[1::-1]
+
     return {
-        "3d": (lambda image, _: (mesh.process(image), image.shape[1::-1]), solids),
+        "3d": (meshed, solids),
         "track": (tracker, shapes),
-        "find": (lambda image, _: (mesh.process(image), image.shape[1::-1]), shapes),
-        "boxes": (lambda image, _: (detector.process(image), image.shape[1::-1]), corners),
+        "find": (meshed, shapes),
+        "boxes": (detected, corners),
+        "detect": (detected, corners),
     }
 
 
