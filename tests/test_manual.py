@@ -21,10 +21,30 @@ from lineament.images.video import video_writer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FACES = ROOT / "docs/faces.md"
+OBJECTS = ROOT / "docs/objects.md"
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def commands_in(page):
+    """Each `lineament` command of a page, without that word."""
+    return re.findall(r"(?m)(?:^|\| )lineament (.*)", "".join(blocks(page, "sh")))
+
+
+def run_python(page):
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    return names
+
+
+def anchors_in(page):
+    """As GitHub and the site make them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def labelled(samples, path):
@@ -59,19 +79,47 @@ def workplace(run, tmp_path, portrait, portrait_path, face):
 
 @pytest.mark.usefixtures("workplace")
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page not in (FACES, OBJECTS)],
+    ids=lambda page: page.name,
 )
 def test_python_blocks_run(page):
-    names = {"lineament": lineament}
-    for block in blocks(page, "python"):
-        exec(block, names)
-    assert len(names) > 2
+    assert "lineament" in run_python(page)
+
+
+@pytest.mark.usefixtures("workplace")
+def test_the_walk_through_for_faces(run, face):
+    for line in commands_in(FACES):
+        assert run(line)[0] == 0, line
+    assert distance(run_python(FACES)["face"].points, face.points) < 0.5
+    assert distance(lineament.read_dataset("faces.csv")[0].points, face.points) < 0.5
+    assert Path("overlays/astronaut.landmarks.jpg").exists()
+    assert "blink" in Path("talk.csv").read_text("utf-8").splitlines()[0].split(",")
+
+
+def test_the_walk_through_for_objects(run, monkeypatch):
+    Path("examples").mkdir()
+    shutil.copy(ROOT / "examples/leaf.toml", "examples")
+    _, script, folder = blocks(OBJECTS, "sh")[0].split()
+    monkeypatch.setattr(sys, "argv", [script, folder])
+    runpy.run_path(str(ROOT / script), run_name="__main__")
+    # Without its two networks, training takes seconds and not half a minute.
+    Path("quick.toml").write_text('method = "regression"\nviews = 0\n', "utf-8")
+    for line in commands_in(OBJECTS):
+        options = " --config quick.toml" if line.startswith("train") else ""
+        assert run(line + options)[0] == 0, line
+    truth = lineament.read_dataset("leaves/new.tps")
+    found = lineament.read_dataset("found.tps")
+    errors = [distance(one.points, true.points) for one, true in zip(found, truth, strict=True)]
+    assert np.median(errors) < 4
+    true_length = 0.3 * distance(truth[-1].points[5], truth[-1].points[0])
+    assert run_python(OBJECTS)["length"] == pytest.approx(true_length, abs=2)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_parse_settings_load_and_links_lead_somewhere(page, tmp_path):
     commands = typer.main.get_command(app).commands
-    for line in re.findall(r"(?m)(?:^|\| )lineament (.*)", "".join(blocks(page, "sh"))):
+    for line in commands_in(page):
         name, *arguments = shlex.split(line, comments=True)
         assert commands[name].make_context(name, arguments).params
     for block in blocks(page, "toml"):
@@ -83,7 +131,7 @@ def test_commands_parse_settings_load_and_links_lead_somewhere(page, tmp_path):
         target = page.parent / (file or page.name)
         assert target.exists()
         if anchor:
-            assert re.search(rf"(?im)^#+ \.?{anchor.replace('-', '.')}$", target.read_text("utf-8"))
+            assert anchor in anchors_in(target), target
 
 
 @pytest.fixture
