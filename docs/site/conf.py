@@ -30,7 +30,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sp
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/reference/**", "examples/**"]
 exclude_patterns = [".*", "**/node_modules", "benchmarks", "build"]
-templates_path = ["templates"]
+templates_path = [str(ROOT / "docs/site/templates")]
 myst_heading_anchors = 4
 suppress_warnings = ["ref.footnote"]  # A docstring may list a reference that it does not cite.
 
@@ -38,19 +38,24 @@ default_role = "py:obj"  # So that `Fit` in a docstring is a link.
 autodoc_typehints = "none"  # The docstrings give the types, with the arrays' shapes.
 autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # One entry may name several.
 napoleon_use_param = False
 napoleon_use_rtype = False
 
 html_theme = "sphinx_book_theme"
 html_title = f"Lineament {release}"
-html_theme_options = {"use_download_button": False, "footer_content_items": []}
+html_theme_options = {
+    "use_download_button": False,
+    "footer_content_items": [],
+    "navbar_persistent": [],
+}
 html_copy_source = False
 
 
 def write_reference_index():
     """Autosummary then makes a page for each name in it."""
-    unlisted = {name: getattr(lineament, name).__module__ for name in lineament.__all__}
+    functions_first = sorted(lineament.__all__, key=str.swapcase)
+    unlisted = {name: getattr(lineament, name).__module__ for name in functions_first}
     text = "API reference\n=============\n\n.. currentmodule:: lineament\n\n"
     text += "These pages are made from the docstrings. Their examples assume ``import lineament``, "
     text += "``import numpy as np``, and files such as ``photo.jpg``.\n"
