@@ -60,8 +60,20 @@ def report(data, models=("open68",)):
             for name in models
         ]
         rows.append(["regression", "flywings", *agreement(wing_model, wings[::3], folder)])
-        header = ["Model", "Set", "Images", "Same objects", "Mean, px", "Largest, px", "MB"]
-        table("The exported model against the library's `find`, with no boxes:", header, rows)
+        header = [
+            "Model",
+            "Set",
+            "Images",
+            "Images with the same objects",
+            "Mean distance, px",
+            "Largest distance, px",
+            "File, MB",
+        ]
+        title = (
+            "The exported model is compared with the library's `find` on the same images. "
+            "A distance is the mean over one object's points:"
+        )
+        table(title, header, rows)
         photos = photos_of_one_face(sets["common"], folder)
         for name in models:
             report_speed(lineament.load(name), photos, folder)
@@ -115,12 +127,15 @@ def report_speed(model, photos, folder):
         "Outputs",
         "Find, ms",
         "Speed over MediaPipe's",
-        "With its irises",
-        "First result, s",
-        "Follow in Chromium, ms",
+        "Speed over MediaPipe's with irises",
+        "First result of a new process, s",
+        "Following in Chromium, ms a frame",
     ]
-    title = f"`{model.name}` in ONNX Runtime {onnxruntime.__version__}"
-    table(f"{title}, on {len(photos)} decoded 640×480 RGB photos of one face:", header, rows)
+    title = (
+        f"`{model.name}` runs in ONNX Runtime {onnxruntime.__version__} on one thread, on "
+        f"{len(photos)} photos of one face at 640×480. MediaPipe's own times are in brackets:"
+    )
+    table(title, header, rows)
 
 
 def first_result(path, photo):
@@ -135,14 +150,12 @@ def following(path, photo):
     serve = runpy.run_path(str(PAGE / "serve.py"))
     if not (chromium := shutil.which("chromium")):
         return "needs Chromium"
-    if not serve["RUNTIME"].exists():
-        serve["install_runtime"]()
-    with serve["server_of"](PAGE) as server, sync_playwright() as driver:
+    serve["install_runtime"]()
+    files = serve["site_files"](path) | {"photo.png": photo}
+    del files["page.js"]  # It would load the model too.
+    with serve["server_of"](files) as server, sync_playwright() as driver:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         page = driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page()
-        page.route("**/page.js", lambda route: route.abort())
-        page.route("**/model.onnx", lambda route: route.fulfill(path=path))
-        page.route("**/photo.png", lambda route: route.fulfill(path=photo))
         page.goto(f"http://127.0.0.1:{server.server_port}/")
         times = page.evaluate(_FOLLOW, _WARMING + _TIMED)
         server.shutdown()

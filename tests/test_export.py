@@ -79,6 +79,12 @@ def test_an_empty_picture_of_any_size_has_no_faces(faces, shape):
     assert result["pose"].shape == (0, 4, 4)
 
 
+@pytest.mark.parametrize("shape", [(3, 48, 64), (0, 0, 4), (5, 0, 1), (8, 8, 0)])
+def test_the_runtime_says_what_is_wrong_with_an_image(faces, shape):
+    with pytest.raises(Exception, match=r"must be \(height, width, channels\), not empty"):
+        faces(np.zeros(shape, np.uint8))
+
+
 def test_each_sound_box_gets_its_own_fit(faces, portrait, face):
     elsewhere = (300, 300, 400, 400)
     unsound = [(np.nan, 0, 9, 9), (50, 50, 10, 90), (5, 5, 5, 5), (0, 0, 1e30, 1e30)]
@@ -106,6 +112,7 @@ def test_options_are_fixed_in_the_file(group, run):
     code, out, err = run("export face68 -o two.onnx --max-faces 2 --outputs confidence")
     assert (code, out) == (0, "")
     assert "two.onnx" in err
+    assert "detector: Non-commercial" in err
     session = session_of("two.onnx")
     assert [output.name for output in session.get_outputs()] == ["points", "confidence", "origin"]
     points, _, _ = session.run(None, {"image": group})
@@ -191,9 +198,10 @@ def test_what_has_no_form_is_refused_by_name(leaf_model, tmp_path):
     assert not path.exists()
 
 
-def test_the_command_does_not_write_over_its_model(leaf_model, run):
+@pytest.mark.parametrize("model", ["leaf.lineament", "open68"])
+def test_the_command_does_not_write_over_a_model(leaf_model, run, model):
     leaf_model.save("leaf.lineament")
-    code, _, err = run("export leaf.lineament -o ./leaf.lineament")
+    code, _, err = run(f"export {model} -o ./leaf.lineament")
     assert code == 1
     assert "refusing to write over" in err
 

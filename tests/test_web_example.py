@@ -7,13 +7,14 @@ import shutil
 import threading
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import lineament
-from lineament.core.bundled import is_bundled
 
 pytest.importorskip("onnx")
 playwright = pytest.importorskip("playwright.sync_api")
@@ -21,7 +22,6 @@ playwright = pytest.importorskip("playwright.sync_api")
 PAGE = Path(__file__).parents[1] / "examples" / "web"
 SERVE = runpy.run_path(str(PAGE / "serve.py"))
 CHROMIUM = shutil.which("chromium")
-MODEL = "open68" if is_bundled("open68") else "face68"
 PATIENCE = 120_000  # ms
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
@@ -41,16 +41,12 @@ _DRAWN = """() => {
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    shutil.copytree(
-        PAGE, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("node_*", "*.onnx")
-    )
-    # Only the files that the page's README says must be published.
-    runtime = folder / SERVE["RUNTIME"].relative_to(PAGE) / "dist"
-    runtime.mkdir(parents=True)
-    for name in ("ort.wasm.min.mjs", "ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm"):
-        shutil.copy(SERVE["RUNTIME"] / "dist" / name, runtime)
-    lineament.load(MODEL).export(folder / "model.onnx")
-    with SERVE["server_of"](folder) as server:
+    lineament.load("open68").export(folder / "mine.onnx")
+    published = folder / "published"
+    SERVE["main"]([str(folder / "mine.onnx"), "--publish", str(published)])
+    paths = (path for path in published.rglob("*") if path.is_file())
+    files = {path.relative_to(published).as_posix(): path for path in paths}
+    with SERVE["server_of"](files) as server:
         threading.Thread(target=server.serve_forever).start()
         yield "http://{}:{}/".format(*server.server_address)
         server.shutdown()
@@ -121,7 +117,8 @@ def test_what_is_missing_gets_a_plain_message(site):
     with tab("--use-fake-device-for-media-stream=device-count=0") as page:
         for file, answer, message in [
             ("model.onnx", {"status": 404}, "There is no model.onnx .* lineament export open68"),
-            ("*.mjs", {"status": 404}, "ONNX Runtime is not installed .* npm ci"),
+            ("*.mjs", {"status": 404}, "ONNX Runtime cannot start"),
+            ("*.wasm", {"status": 404}, "ONNX Runtime cannot start"),
             ("model.onnx", {"body": "<html>"}, "model.onnx is damaged"),
         ]:
             with_fault = f"**/{file}"
@@ -133,3 +130,18 @@ def test_what_is_missing_gets_a_plain_message(site):
         page.goto(site)
         page.click("#camera")
         expect(page, "#message", "No camera was found")
+        page.goto((PAGE / "index.html").as_uri())
+        expect(page, "#message", "needs a web server")
+
+
+def test_only_the_site_is_served(site):
+    for address in ("serve.py", "runtime/", "../mine.onnx"):
+        with pytest.raises(HTTPError, match="404"):
+            build_opener(ProxyHandler({})).open(site + address)
+
+
+def test_publishing_writes_over_nothing(tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    with pytest.raises(SystemExit, match="not an empty folder"):
+        SERVE["publish"](SERVE["site_files"](PAGE / "index.html"), tmp_path)
+    assert (tmp_path / "index.html").read_text() == "mine"

@@ -1,6 +1,9 @@
 // All that an application needs: hand each frame to the model, with the last frame's points.
 
-const RUNTIME = "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
+const RUNTIME = "./runtime/ort.wasm.min.mjs"; // With a bundler: "onnxruntime-web/wasm".
+const NO_RUNTIME =
+  "ONNX Runtime cannot start. The folder runtime beside this page needs all three of its files, " +
+  "as serve.py --publish writes them.";
 const SEARCH_EVERY = 1000; // ms between looks for newcomers.
 
 export class Follower {
@@ -18,11 +21,15 @@ export class Follower {
       throw new Error(`There is no ${url} beside this page. Run: lineament export open68 -o ${url}`);
     }
     const ort = await import(RUNTIME).catch(() => {
-      throw new Error("ONNX Runtime is not installed beside this page. Run: npm ci");
+      throw new Error(NO_RUNTIME);
     });
     ort.env.wasm.numThreads = 1;
     const bytes = await response.arrayBuffer();
-    const session = await ort.InferenceSession.create(bytes).catch(() => null);
+    const session = await ort.InferenceSession.create(bytes).catch((error) => {
+      if (String(error).includes("no available backend")) {
+        throw new Error(NO_RUNTIME);
+      }
+    });
     if (!session?.inputNames.includes("previous")) {
       throw new Error(`${url} is damaged, or was not written by lineament export. Export it again.`);
     }
@@ -50,7 +57,8 @@ export class Follower {
       this.#searchedAt = now;
       this.forget();
     }
-    const image = new this.#ort.Tensor("uint8", new Uint8Array(data.buffer), [height, width, 4]);
+    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.length);
+    const image = new this.#ort.Tensor("uint8", bytes, [height, width, 4]);
     const result = await this.#session.run({ image, boxes: this.#noBoxes, previous: this.#previous });
     this.#previous = result.points;
     return result;

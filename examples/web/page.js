@@ -27,13 +27,13 @@ async function show(source, width, height, longestSide) {
   const result = await follower.update(pixels);
   recent = [...recent.slice(1 - RECENT), { began, took: performance.now() - began }];
   draw(context, result);
-  report(result.points.dims[0]);
+  report(result.points.dims[0], result.pupils ? "face" : "object");
 }
 
-function report(faces) {
+function report(count, noun) {
   const took = recent.map((frame) => frame.took).sort((a, b) => a - b);
   const parts = [
-    faces === 1 ? "1 face" : `${faces} faces`,
+    `${count} ${noun}${count === 1 ? "" : "s"}`,
     `${took[took.length >> 1].toFixed(1)} ms in the model`,
   ];
   if (recent.length > 1) {
@@ -66,9 +66,14 @@ async function play(source, isLatest) {
     throw new Error("it has no picture");
   }
   const next = async () => {
-    if (isLatest()) {
+    if (!isLatest()) {
+      return;
+    }
+    try {
       await show(playing, playing.videoWidth, playing.videoHeight, LONGEST_SIDE.video);
       playing.requestVideoFrameCallback(next);
+    } catch (error) {
+      message.textContent = `The model has stopped: ${error.message ?? error}`;
     }
   };
   playing.requestVideoFrameCallback(next);

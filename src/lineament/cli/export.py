@@ -7,6 +7,7 @@ import typer
 
 import lineament
 from lineament.cli.options import DetectorName, MaxFaces, MinFace, Threshold, say
+from lineament.core.errors import LineamentError
 from lineament.core.files import protect
 
 
@@ -27,6 +28,8 @@ def export(
 ) -> None:
     """Write a model as one ONNX graph, from an image to landmarks, for browsers and phones."""
     protect([Path(model)], [output])
+    if output.is_file() and output.suffix.lower() != ".onnx":
+        raise LineamentError(f"refusing to write over {output}: give a name that ends in .onnx")
     lineament.load(model).export(
         output,
         outputs=None if outputs is None else [name.strip() for name in outputs.split(",")],
@@ -35,4 +38,9 @@ def export(
         max_faces=max_faces,
         detector=detector,
     )
-    say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
+    from lineament.core.onnx_file import metadata_of  # Only now is the extra known to be there.
+
+    megabytes = output.stat().st_size / 1e6
+    say(f"Wrote {output} (ONNX, {megabytes:.1f} MB). The terms of the weights in it are:")
+    for line in metadata_of(output)["terms"].splitlines():
+        say(f"  {line}")

@@ -67,19 +67,20 @@ def box_sizes(boxes: Tensor) -> Tensor:
     return (boxes @ np.array([[-0.5], [-0.5], [0.5], [0.5]])).reshape(-1)
 
 
-def _areas(sides: Tensor) -> Tensor:
-    return sides.relu().product(-1)
+def _areas(sides: Tensor, axis: int) -> Tensor:
+    """`axis` is the last. Most runtimes mistake a negative one when there are no rows."""
+    return sides.relu().product(axis)
 
 
-def _shared_areas(boxes: Tensor, others: Tensor) -> Tensor:
-    return _areas((boxes * _OUTWARD).at_most(others * _OUTWARD) @ abs(_SIDES))
+def _shared_sides(boxes: Tensor, others: Tensor) -> Tensor:
+    return (boxes * _OUTWARD).at_most(others * _OUTWARD) @ abs(_SIDES)
 
 
 def overlapping(boxes: Tensor, others: Tensor, same: float = _SAME_OBJECT) -> Tensor:
     """(m, k): whether each of m boxes is on the same object as each of k others."""
     boxes = boxes[:, None]
-    both = _areas(boxes @ _SIDES) + _areas(others @ _SIDES)
-    return _shared_areas(boxes, others) * (1 + 1 / same) > both
+    both = _areas(boxes @ _SIDES, 2) + _areas(others @ _SIDES, 1)
+    return _areas(_shared_sides(boxes, others), 2) * (1 + 1 / same) > both
 
 
 def any_of(truths: Tensor, *axes: int) -> Tensor:
@@ -89,5 +90,5 @@ def any_of(truths: Tensor, *axes: int) -> Tensor:
 
 def is_in_picture(boxes: Tensor, size: Tensor) -> Tensor:
     """(k,): whether an image of that width and height shows at least half of each box."""
-    shown = _shared_areas(boxes, concatenate([[0, 0], size]))
-    return shown * 2 >= _areas((boxes @ _SIDES).at_most(size))
+    shown = _areas(_shared_sides(boxes, concatenate([[0, 0], size])), 1)
+    return shown * 2 >= _areas((boxes @ _SIDES).at_most(size), 1)

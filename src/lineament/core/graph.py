@@ -32,7 +32,7 @@ Values = TypeVar("Values", bound=tuple[Any, ...])
 
 
 class Operation(NamedTuple):
-    """One node. An attribute may be a `Scope`, which is then a subgraph."""
+    """One node. An attribute may be a `Scope`, which is then a subgraph, or the node's `name`."""
 
     kind: str
     inputs: tuple[str, ...]
@@ -373,6 +373,14 @@ def affine(
     operands = (None if x is None else as_tensor(x, np.float32) for x in given)
     flips = {"transA": int(flip_a), "transB": int(flip_b)}
     return op("Gemm", *operands, alpha=float(gain), beta=float(kept), **flips)
+
+
+def required(value: Tensor, condition: Tensor, complaint: str) -> Tensor:
+    """`value`, unless the single `condition` is false. The run then fails, quoting `complaint`.
+
+    ONNX has no assertion, but a runtime names the node whose index is out of range.
+    """
+    return op("Gather", value[None], (~condition).astype(np.int64), name=complaint)
 
 
 def counting(limit: Tensor) -> Tensor:

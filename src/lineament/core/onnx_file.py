@@ -1,6 +1,7 @@
 """From a recorded `Scope` to the bytes of an ONNX file. Only this module needs `onnx`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from lineament.core.errors import missing_extra
 from lineament.core.graph import OPSET, Operation, Scope, Tensor
 
 with missing_extra("export", "Exporting"):
-    from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
+    from onnx import GraphProto, NodeProto, ValueInfoProto, helper, load_model, numpy_helper
 
 _IR_VERSION = 8  # The one that came with OPSET. Runtimes refuse any that is later than they are.
 
@@ -37,6 +38,10 @@ def serialised(
     return data
 
 
+def metadata_of(path: Path) -> dict[str, str]:
+    return {entry.key: entry.value for entry in load_model(path, "protobuf").metadata_props}
+
+
 def _graph(scope: Scope, ports: Mapping[str, Port]) -> tuple[GraphProto, set[str]]:
     """With only what its outputs depend on; and the names that it reads."""
     needed = {output.name for output in scope.outputs}
@@ -58,7 +63,8 @@ def _graph(scope: Scope, ports: Mapping[str, Port]) -> tuple[GraphProto, set[str
 def _node(operation: Operation, needed: set[str]) -> NodeProto:
     """Adds what it reads to `needed`."""
     needed.update(operation.inputs)
-    attributes: dict[str, Any] = {}
+    # Older runtimes confuse nodes that have no name.
+    attributes: dict[str, Any] = {"name": f"to_{operation.outputs[0]}"}
     for name, value in operation.attributes.items():
         if isinstance(value, Scope):
             # A loop's turn and condition must be declared as single numbers.
@@ -69,8 +75,7 @@ def _node(operation: Operation, needed: set[str]) -> NodeProto:
         elif isinstance(value, np.ndarray):
             value = numpy_helper.from_array(value)
         attributes[name] = value
-    name = f"to_{operation.outputs[0]}"  # Older runtimes confuse nodes that have none.
-    return helper.make_node(operation.kind, operation.inputs, operation.outputs, name, **attributes)
+    return helper.make_node(operation.kind, operation.inputs, operation.outputs, **attributes)
 
 
 def _port(tensor: Tensor, port: Port | None) -> ValueInfoProto:

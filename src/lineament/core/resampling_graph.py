@@ -15,6 +15,7 @@ from lineament.core.graph import (
     counting,
     loop,
     op,
+    required,
     when,
     where,
 )
@@ -63,8 +64,10 @@ def _luma(colours: Tensor, channels: int) -> tuple[Tensor]:
 
 def to_grey(image: Tensor) -> Tensor:
     """The 8-bit picture of a (rows, columns, 1, 3 or 4) image."""
-    channels = image.sides(2)
-    sides = image.sides(0, 2)
+    shape = image.sides()
+    is_image = (shape.min() > 0) & (shape[2] <= 4)
+    complaint = "the image must be (height, width, channels), not empty, with 1, 3 or 4 channels"
+    sides, channels = required(shape, is_image, complaint).split(2, 1)
     pixels = sides.product(keep=True)
     more = op("Mod", -pixels, _RUN)
 

@@ -114,7 +114,7 @@ class FaceGraph:
                 lambda: self._scan(as_tensor(_SHARES)[number], faces),
             )
             faces = self._add(_Candidates(*candidates), faces)
-            # It changes nothing after any round but the first scan.
+            # Only after the first scan is the next round in order not the usual one.
             is_coarse_due = all_wanted & faces.number().equals(0)
             following = where(is_coarse_due, number + 1, as_tensor(_NEXT)[number])
             is_searching = (number > 0) | self._given.needs_search(faces.number())
