@@ -1,4 +1,7 @@
-"""Train the network that reads the eyes, and measure the eyeball, from open photos alone."""
+"""Train the network that reads the eyes, and measure the eyeball, from open photos alone.
+
+The eyeball is measured with `open68`, which must be trained first.
+"""
 
 from dataclasses import replace
 
@@ -12,7 +15,7 @@ from scipy.optimize import nnls
 from torch import nn
 from torch.nn import functional
 
-from lineament import Schedule
+from lineament import Schedule, load
 from lineament.core.progress import bars
 from lineament.eyes.gaze import Eyeball, from_corners
 from lineament.eyes.reader import CELLS, IRIS, NODES, OUTPUTS, POINTS, STRIDE, EyeReader
@@ -25,6 +28,7 @@ from lineament.training.neural.layers import Layers
 from lineament.training.neural.loop import train_network
 
 SCHEDULE = Schedule(views=480_000, reuse=6, batch=128, rate=5e-3, decay=0.05)
+_ANY_GAZE = 100.0  # A `roaming` so wide that it pulls no gaze towards straight ahead.
 
 
 class EyeNetwork(nn.Module):
@@ -80,24 +84,29 @@ def with_true_chances(reader, found):
     """Calibrated on views of people that it has not learnt from."""
     views = np.empty(8000, RECORD)
     EyeViews(found).fill(views, None, seed=1)
-    logits = reader.read_patches(list(views["patch"]))[3]
+    logits = reader.read_patches(views["patch"].astype(np.float32))[1][:, 2]
     return replace(reader, shut_logit=logistic(logits[:, None], views["shut"] > 0.5))
 
 
-def known_gazes(found):
-    """Portraits whose gaze is known, each with its head's rotation and the gaze's unit vector.
+def fitted(reader, found, sources):
+    """Each portrait's photo, with the head and the eyes that `open68` leads to, as in use."""
+    model = load("open68")
+    for portrait in found:
+        if portrait.photo.source in sources:
+            fit = model.fit(portrait.photo.path, start=portrait.points)
+            head = fit_head(fit.points, covariance=fit.covariance)
+            yield portrait.photo, head, reader.read(fit.eye_window)
+
+
+def known_gazes(reader, found):
+    """The head, the eyes and the gaze's unit vector, for the portraits where that is known.
 
     Sitters for Congress look into the lens, whichever way they face. London's look straight ahead,
     and were photographed from five sides.
     """
-    for portrait in found:
-        if portrait.photo.source in ("congress", "london"):
-            head = fit_head(portrait.points)
-            rotation = head.matrix[:3, :3] / head.scale
-            direction = np.array([0.0, 0.0, -1.0])
-            if portrait.photo.source == "london" and "front" not in portrait.photo.path.parent.name:
-                direction = -rotation[:, 2]
-            yield portrait, rotation, direction
+    for photo, head, eyes in fitted(reader, found, ("congress", "london")):
+        is_turned = photo.source == "london" and "front" not in photo.path.parent.name
+        yield head, eyes, -head.rotation[:, 2] if is_turned else np.array([0.0, 0.0, -1.0])
 
 
 def measured_eyeball(reader, found):
@@ -105,19 +114,40 @@ def measured_eyeball(reader, found):
 
     Heads are pitched too little here for heights to show its size or depth, so widths alone do.
     """
-    known = list(known_gazes(found))
-    rotations = np.array([rotation[:2] for _, rotation, _ in known])
-    directions = np.array([direction[:2] for _, _, direction in known])
-    seen = [reader.read(portrait.window) for portrait, _, _ in known]
-    offsets = np.array([from_corners(eyes) / eyes.iris_radii.mean() for eyes in seen])
+    heads, seen, directions = zip(*known_gazes(reader, found), strict=True)
+    directions = np.array(directions)[:, :2]
+    rotations = np.array([head.rotation[:2] for head in heads])
+    turns = np.array([1 - head.rotation[2, 2] for head in heads])
+    radii = np.array([eyes.iris_radii.mean() for eyes in seen])
+    slope, frontal = np.polyfit(turns, radii / [head.scale for head in heads], 1)
+    narrowing = float(-slope / frontal)
+    radii /= 1 - narrowing * turns
+    offsets = np.array([from_corners(eyes) for eyes in seen]) / radii[:, None]
+    offsets = np.stack([offsets.real, offsets.imag], axis=-1)
     common = offsets.mean(axis=1)  # The two eyes' offsets towards the nose cancel.
-    radius, depth = nnls(np.column_stack([directions[:, 0], rotations[:, 0, 2]]), common[:, 0])[0]
+    # Sitters who turn also tilt, which brings some of the centre's height into the widths.
+    widths = np.column_stack([directions[:, 0], rotations[:, 0, 1:]])
+    radius, _, depth = np.linalg.lstsq(widths, common[:, 0], rcond=None)[0]
     rest = common - radius * directions - depth * rotations[:, :, 2]
-    down = rest[:, 1].mean() / rotations[:, 1, 1].mean()
+    into_lens = ~directions.any(axis=1)  # Only these gazes have a height that is surely known.
+    down = rest[into_lens, 1].mean() / rotations[into_lens, 1, 1].mean()
     rest -= down * rotations[:, :, 1]
     inward = (offsets[:, 0, 0] - offsets[:, 1, 0]).mean() / 2 / rotations[:, 0, 0].mean()
     variances = nnls(np.square(rotations).reshape(-1, 3), np.square(rest).ravel())[0]
-    return Eyeball(float(radius), np.array([inward, down, depth]), np.sqrt(variances))
+    centre = np.array([inward, down, depth])
+    return Eyeball(float(radius), centre, np.sqrt(variances), narrowing, _ANY_GAZE)
+
+
+def with_measured_roaming(eyeball, reader, found):
+    """How far people glance aside in photos that were not posed for a study.
+
+    Few look up or down in a photo, though many do in a video, so this serves for both directions.
+    """
+    glances = [
+        eyeball.direction(eyes, head.rotation) @ head.rotation[:, 0]
+        for _, head, eyes in fitted(reader, found, ("fairface", "generated"))
+    ]
+    return replace(eyeball, roaming=float(np.sqrt(np.nanmean(np.square(glances)))))
 
 
 def figures(reader, found):
@@ -128,8 +158,8 @@ def figures(reader, found):
             misses = np.linalg.norm(reader.read(portrait.window).pupils - manual[:2], axis=1)
             errors.append(100 * misses.max() / np.linalg.norm(manual[1] - manual[0]))
     angles = [
-        np.degrees(np.arccos(reader.eyeball.direction(reader.read(one.window), rotation) @ truth))
-        for one, rotation, truth in known_gazes(found)
+        np.degrees(np.arccos(reader.eyeball.direction(eyes, head.rotation) @ truth))
+        for head, eyes, truth in known_gazes(reader, found)
     ]
     return (
         f"on tuning people, from the labelled points: the worse pupil is {np.mean(errors):.1f}% of "
@@ -143,7 +173,8 @@ def main():
     found = portraits(options.data, options.checkpoints)
     train, tune = ([one for one in found if one.photo.part == part] for part in ("train", "tune"))
     reader = with_true_chances(trained(train, options.checkpoints / "eyes.pt"), tune)
-    reader = replace(reader, eyeball=measured_eyeball(reader, train))
+    eyeball = with_measured_roaming(measured_eyeball(reader, train), reader, train)
+    reader = replace(reader, eyeball=eyeball)
     card = {
         "name": "eyes",
         "data": f"{len(train)} openly licensed photos, from among: {credits()}",

@@ -12,10 +12,13 @@ import ict
 import numpy as np
 from head_mesh import compact_mesh
 from head_places import named_places, sliding_jaw, view_table, with_points_between
-from open_labels import labelled_faces
+from open_labels import definition, labelled_faces
+from open_meshes import meshes
+from sklearn.linear_model import LogisticRegression
 
 from lineament.core.files import write_atomically
 from lineament.core.storage import pack
+from lineament.head.expression import SMILES
 from lineament.head.fit import HeadFitter, matrix_of
 from lineament.head.identity import Identity
 from lineament.head.landmarks import landmarks_on
@@ -67,7 +70,8 @@ COSTS = np.where(_IS_BROW, 1.5, 3.5)
 SPREADS = np.where(_IS_BROW, 1.0, 0.35)
 # A precision on the difference of left and right; or if negative on their sum, for opposites.
 ALIKE = {"browDown": 100, "browOuterUp": 30, "mouthSmile": 100, "jaw": -200, "mouth": -60}
-_BY_MODE = ("shapes", "places", "jaw", "ict_identity", "resting")
+_SMILE_FREEDOM = 0.1  # More tells smiles a little better, and finds more of them at rest.
+_BY_MODE = ("shapes", "places", "jaw", "ict_identity", "resting", "smile_in_identity")
 
 
 def expression_precision(correlations):
@@ -79,15 +83,34 @@ def expression_precision(correlations):
     return precision
 
 
-def with_learnt_prior(model, shapes):
-    """Weights go together as in the photos: a smile tends to bare the teeth."""
+def strangers_heads(model, shapes):
+    """Fitted to the shapes, and then to their mirror images."""
     fitter = HeadFitter(model, landmarks_on(model, IBUG68))
     prior = Identity(np.zeros(model.identities), np.eye(model.identities))
-    weights = [
-        fitter.fit(points, None, None, prior).expression for points in IBUG68.with_mirrors(shapes)
-    ]
+    return [fitter.fit(points, None, None, prior) for points in IBUG68.with_mirrors(shapes)]
+
+
+def with_learnt_prior(model, shapes):
+    """Weights go together as in the photos: a smile tends to bare the teeth."""
+    weights = [head.expression for head in strangers_heads(model, shapes)]
     correlations = 0.9 * np.corrcoef(np.transpose(weights)) + 0.1 * np.eye(len(EXPRESSIONS))
     return replace(model, expression_precision=expression_precision(correlations))
+
+
+def with_learnt_smile(model, data, work):
+    """By logistic regression, which tells London's smiling photos from its neutral ones.
+
+    Only the neutral ones have manual points, so MediaPipe's are used for both.
+    """
+    london = [mesh for mesh in meshes(data, work, "train", ["london"]) if mesh.steady]
+    heads = strangers_heads(model, np.array([definition(data, work)(m.points) for m in london]))
+    smiling = 2 * [mesh.photo.path.parent.name.startswith("smiling") for mesh in london]
+    smiles = np.isin(EXPRESSIONS, SMILES)
+    percent = 100  # In this unit, the penalty hardly touches the smile's own coefficient.
+    inputs = [[percent * head.expression[smiles].mean(), *head.identity] for head in heads]
+    regression = LogisticRegression(C=_SMILE_FREEDOM, max_iter=2000).fit(inputs, smiling)
+    own, *others = regression.coef_[0]
+    return replace(model, smile_in_identity=rounded(np.array(others) / (own * percent)))
 
 
 def whole_model(full):
@@ -116,6 +139,7 @@ def whole_model(full):
         np.eye(count, len(full.identity)),
         np.vstack([np.zeros((len(full.identity), len(EXPRESSIONS))), resting]),
         vertices,
+        np.zeros(count),
     )
 
 
@@ -208,6 +232,7 @@ def main():
     at_rest = faces.where(lambda sample: "model-labelled" not in sample.tags)
     model = reduced(with_markings(model, at_rest.shapes))
     model = with_points_between(with_learnt_prior(model, faces.shapes))
+    model = with_learnt_smile(model, options.data, options.work)
     model = replace(model, in_view=view_table(model))
     write_atomically(HEAD_FILE, pack(model, KINDS))
     means = {

@@ -11,14 +11,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
+from scipy.special import softmax
 
 import lineament
 from lineament.core.geometry import similarity, transform
+from lineament.core.resampling import to_grey
 from lineament.core.warping import warp_affine
 from lineament.eyes.eyes import Eyes, iris_mask
 from lineament.eyes.gaze import Eyeball, gaze_along
-from lineament.eyes.reader import EyeReader, bundled_reader
+from lineament.eyes.reader import CELLS, OUTPUTS, POINTS, STRIDE, EyeReader, _tally, bundled_reader
 from lineament.eyes.window import HEIGHT, WIDTH, cut_eyes
+from lineament.features.convolution import UNIT
 from lineament.head.fit import matrix_of
 
 ROOT = Path(__file__).parents[1]
@@ -163,6 +166,40 @@ def test_the_eyeball_gives_back_the_gaze_that_placed_the_pupils(yaw, pitch, roll
     assert np.allclose(gaze_along(seen), (across, up), atol=1e-6)
     unseen = ball.direction(staring(pupils, middles[:, :2], error=1e4), head)
     assert np.allclose(unseen, head @ AHEAD, atol=1e-3)
+
+
+@given(angles, angles, st.floats(-180, 180))
+def test_the_gaze_is_the_map_update_in_true_iris_radii(yaw, pitch, roll):
+    spread = np.array([0.1, 0.2, 0.4])
+    ball = Eyeball(1.5, np.zeros(3), spread, narrowing=0.7, roaming=0.3)
+    head = matrix_of(yaw, pitch, roll)[:3, :3]
+    middles = np.array([[0.0, 0], [100, 0]])
+    iris = 10 / (0.3 + 0.7 * head[2, 2])
+    axes = head[:2]
+    noise = (axes * spread**2 @ axes.T + np.eye(2) * (2 / iris) ** 2 / 2) / 1.5**2
+    prior = 0.3**2 * axes[:, :2] @ axes[:, :2].T
+    ahead = axes @ AHEAD
+    surprise = np.array([4, -3]) / iris / 1.5 - ahead
+    seen = ball.direction(staring(middles + (4, -3), middles, error=2), head)
+    assert np.allclose(seen[:2], ahead + prior @ np.linalg.solve(prior + noise, surprise))
+
+
+def test_the_tally_is_the_weighted_mean_of_the_votes():
+    cells = np.random.default_rng(0).integers(-999, 999, (10, 14, 32), np.int16)
+    places, others = np.empty((POINTS, 3)), np.zeros(3)
+    _tally(cells, places, others)
+    votes = cells[1:-1, 1:-1].reshape(len(CELLS), -1).T / UNIT
+    weights = softmax(votes[:POINTS], axis=1)
+    offsets = (weights * votes[POINTS : 3 * POINTS].reshape(2, POINTS, -1)).sum(axis=2).T
+    assert np.allclose(places, np.c_[weights @ CELLS + STRIDE * offsets, np.ones(POINTS)])
+    assert np.allclose(others, votes[3 * POINTS : OUTPUTS] @ weights[0])
+
+
+def test_a_patch_is_the_warp_that_its_matrix_describes(portrait, face):
+    for side in (0, 1):
+        matrix = face.eye_window.to_image(side)
+        expected = warp_affine(to_grey(portrait), matrix, (WIDTH, HEIGHT), inverse=True)
+        assert np.abs(face.eye_window.patch(side) - expected).mean() < 0.01
 
 
 def test_the_iris_is_foreshortened_and_clipped_by_the_lids_and_the_image():

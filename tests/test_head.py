@@ -21,13 +21,14 @@ import lineament
 from lineament import Fit, LineamentError
 from lineament.core.geometry import similarity, transform
 from lineament.eyes.gaze import gaze_along
-from lineament.head.expression import EXPRESSIONS
+from lineament.head.expression import EXPRESSIONS, expression_of
 from lineament.head.fit import Head, fit_head, matrix_of
 from lineament.head.landmarks import landmarks_of
 from lineament.head.model import EYEBALL_VERTICES, head_model
 from lineament.head.pose import head_of, pose_of
 from lineament.schemes import BUILT_IN, conversion
 from lineament.schemes.faces import IBUG68
+from lineament.shape.visibility import chance_in_frame
 
 MODEL = head_model()
 SIZE = (400, 400)
@@ -142,6 +143,31 @@ def test_hidden_uncertain_and_outside_points_are_ignored():
     assert_allclose(replace(true, unoccluded=np.zeros(68)).pose, true.pose, atol=8)
 
 
+def test_a_missing_point_is_unseen_and_its_covariance_is_not_read():
+    whole = seen(made(20))
+    fit = seen(made(20))
+    fit.points[3] = fit.covariance[3] = np.nan
+    assert_allclose(fit.pose, whole.pose, atol=0.1)
+    assert np.flatnonzero(fit.visibility < whole.visibility - 0.1).tolist() == [3]
+
+
+@given(st.floats(-130, 130), st.floats(0.1, 30))
+def test_the_shortcut_for_faces_well_inside_changes_no_chance(shift, spread):
+    fit = seen(made())
+    fit = replace(fit, points=fit.points + shift, covariance=fit.covariance + spread**2 * np.eye(2))
+    assert_allclose(fit._in_frame, chance_in_frame(fit.points, fit.covariance, SIZE), atol=1e-4)
+
+
+def test_a_fit_refuses_what_it_cannot_use():
+    fit = seen(made())
+    with pytest.raises(LineamentError, match="unoccluded of shape"):
+        replace(fit, unoccluded=np.ones(3))
+    with pytest.raises(LineamentError, match="margin"):
+        fit.crop_transform(margin=np.inf)
+    with pytest.raises(LineamentError, match="some points"):
+        replace(fit, points=fit.points * np.nan).crop_transform()
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, 0, 1e300])
 def test_points_that_show_no_head_give_none(value):
     fit = replace(seen(made()), points=np.full((68, 2), value), image_size=None)
@@ -202,6 +228,15 @@ def test_each_weight_answers_to_its_own_expression_once_the_person_is_known(name
     fit = seen(made(20, -10, person=3, **dict.fromkeys(both, 0.7)), identity=identity)
     assert fit.expression[name] > 0.4
     assert max(weight for other, weight in fit.expression.items() if other not in both) < 0.15
+
+
+def test_what_a_smile_adds_to_the_identity_counts_unless_it_is_the_persons_own():
+    along = MODEL.smile_in_identity / np.linalg.norm(MODEL.smile_in_identity)
+    smiling = made(mouthSmileLeft=0.3, mouthSmileRight=0.3)
+    head = replace(smiling, identity=2 * along)
+    assert expression_of(head, None)["mouthSmileLeft"] > 0.4
+    known = lineament.Identity(head.identity, np.eye(MODEL.identities))
+    assert expression_of(head, known) == pytest.approx(expression_of(smiling, None), abs=1e-6)
 
 
 def test_left_is_the_subjects_own():

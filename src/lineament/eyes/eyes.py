@@ -6,7 +6,7 @@ import numpy as np
 
 from lineament.core.arrays import Float32Array, Float64Array
 from lineament.core.raster import ellipse_outline, polygon_coverage
-from lineament.schemes.masks import closed_curve
+from lineament.schemes.masks import closed_curve, window_around
 
 LID_POINTS = 8
 OUTER = 0  # The corners' places among them.
@@ -29,7 +29,8 @@ class Eyes:
     pupil_errors : (2,) ndarray
         How far each is expected to be from the true centre.
     iris_radii : (2,) ndarray
-        The longer radius of each iris. An adult's is close to 5.9 mm, which gives a photo a scale.
+        The radius of each iris. An adult's is close to 5.9 mm, which gives a frontal photo a scale.
+        It reads smaller as the head turns, by a fifth at 45°.
     shut : (2,) ndarray
         The chance, from 0 to 1, that each eye is shut: that its lids are under 3 mm apart.
     lids : (2, 8, 2) ndarray
@@ -65,11 +66,11 @@ def iris_mask(
             continue
         radii = eyes.iris_radii[side] * np.array([abs(z), 1])
         iris = ellipse_outline(eyes.pupils[side], radii, np.degrees(np.arctan2(y, x)))
-        low = np.clip(np.floor(iris.min(axis=0)), 0, size).astype(int)
-        extent = np.clip(np.ceil(iris.max(axis=0)) + 1, 0, size).astype(int) - low
-        if extent.min() > 0:
+        window, corner = window_around(mask, iris)
+        if window.size:
+            extent = window.shape[::-1]
             opening = closed_curve(eyes.lids[side], _IS_CORNER)
-            seen = polygon_coverage(iris - low, extent) * polygon_coverage(opening - low, extent)
-            around = mask[low[1] :, low[0] :][: extent[1], : extent[0]]
-            np.maximum(around, seen, out=around)
+            seen = polygon_coverage(iris - corner, extent)
+            seen *= polygon_coverage(opening - corner, extent)
+            np.maximum(window, seen, out=window)
     return mask

@@ -5,6 +5,7 @@ Appearance Models" (2004), with one eyeball for everybody.
 """
 
 import math
+import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,11 +15,9 @@ from lineament.core.arrays import Float64Array, freeze, require
 from lineament.eyes.eyes import INNER, OUTER, SHUT, Eyes
 
 _STEEPEST = math.sin(math.radians(80))
-_ROAMING = math.radians(20)  # The standard deviation of the gaze about straight ahead.
 # In iris radii. Pupils that lie inward of the usual place cancel only if both eyes count alike, so
 # one counts for less only when its error is larger than this.
 _LOPSIDED = 0.3
-_IDENTITY = np.eye(2)
 
 
 class Gaze(NamedTuple):
@@ -53,48 +52,69 @@ class Eyeball:
     Attributes:
         centre: From the midpoint of the eye's corners: towards the nose, down, and into the head.
         spread: The standard deviation of that, from one person to another.
+        narrowing: See `narrowed`.
+        roaming: The standard deviation of the gaze's unit vector about straight ahead.
     """
 
     radius: float
     centre: Float64Array
     spread: Float64Array
+    narrowing: float = 0.0
+    roaming: float = math.radians(20)
 
     def __post_init__(self) -> None:
         require(self.radius > 0, "an eyeball needs a radius")
+        require(0 <= self.narrowing < 1, "an eyeball's narrowing must be from 0 to 1")
         freeze(self, "centre", np.float64, 3)
         freeze(self, "spread", np.float64, 3)
+
+    def narrowed(self, rotation: Float64Array) -> float:
+        """The share of its true radius at which an iris is read, in a head that is turned so."""
+        return 1 - self.narrowing * (1 - abs(float(rotation[2, 2])))
 
     def direction(self, eyes: Eyes, rotation: Float64Array) -> Float64Array:
         """The unit vector of the gaze, or NaN. `rotation` takes the head's axes to the camera's.
 
-        Both have x to the image's right, y down, and z away from the camera.
+        Both have x to the image's right, y down, and z away from the camera. Places in the image
+        are complex numbers here, since NumPy is slow with so few.
         """
-        if eyes.shut.min() >= SHUT:
+        is_open = [chance < SHUT for chance in eyes.shut.tolist()]
+        if not any(is_open):
             return np.full(3, np.nan)
-        iris = eyes.iris_radii.mean()
-        variances = np.square(eyes.pupil_errors / iris)
-        weights = (eyes.shut < SHUT) / (variances + _LOPSIDED**2)
-        weights /= weights.sum()
-        centre = self.centre * (weights[0] - weights[1], 1, 1)
-        axes = rotation[:2]
-        seen = (weights.dot(from_corners(eyes)) / iris - axes.dot(centre)) / self.radius
-        noise = (axes * np.square(self.spread)).dot(axes.T)
-        noise += _IDENTITY * np.square(weights).dot(variances)
+        iris = sum(eyes.iris_radii.tolist()) / 2 / self.narrowed(rotation)
+        variances = [(error / iris) ** 2 for error in eyes.pupil_errors.tolist()]
+        trusts = [seen / (v + _LOPSIDED**2) for seen, v in zip(is_open, variances, strict=True)]
+        right = trusts[0] / sum(trusts)
+        left = 1 - right
+        axes = across, down, back = [complex(x, y) for x, y, _ in rotation.T.tolist()]
+        inward, lower, deeper = self.centre.tolist()
+        centre = (right - left) * inward * across + lower * down + deeper * back
+        offsets = from_corners(eyes)
+        seen = ((right * offsets[0] + left * offsets[1]) / iris - centre) / self.radius
+
         # The MAP update. Behind dark glasses, or in profile, it falls back on straight ahead.
-        ahead = -axes[:, 2]
-        prior = _ROAMING**2 * axes[:, :2].dot(axes[:, :2].T)
-        pull = np.linalg.solve(prior + noise / self.radius**2, seen - ahead)
-        x, y = (ahead + prior.dot(pull)).tolist()
-        shorten = _STEEPEST / max(math.hypot(x, y), _STEEPEST)
-        x *= shorten
-        y *= shorten
-        return np.array([x, y, -math.sqrt(1 - x * x - y * y)])
+        misread = math.sqrt(right**2 * variances[0] + left**2 * variances[1])
+        errors = [misread, misread * 1j, *map(operator.mul, self.spread.tolist(), axes)]
+        glances = [self.roaming * across, self.roaming * down]
+        pull = _divided(seen + back, glances + [error / self.radius for error in errors])
+        sight = sum(glance * (glance.conjugate() * pull).real for glance in glances) - back
+        sight *= _STEEPEST / max(abs(sight), _STEEPEST)
+        return np.array([sight.real, sight.imag, -math.sqrt(1 - abs(sight) ** 2)])
 
 
-def from_corners(eyes: Eyes) -> Float64Array:
-    """(2, 2): from the midpoint of each eye's corners to its pupil."""
-    offsets: Float64Array = eyes.pupils - (eyes.lids[:, OUTER] + eyes.lids[:, INNER]) / 2
-    return offsets
+def _divided(vector: complex, causes: list[complex]) -> complex:
+    """By the covariance of a sum of independent causes, each given as its standard deviation."""
+    size = sum(abs(cause) ** 2 for cause in causes)
+    skew = sum(cause * cause for cause in causes)
+    return 2 * (size * vector - skew * vector.conjugate()) / (size**2 - abs(skew) ** 2 + 1e-30)
+
+
+def from_corners(eyes: Eyes) -> list[complex]:
+    """From the midpoint of each eye's corners to its pupil."""
+    return [
+        complex(*pupil) - (complex(*lids[OUTER]) + complex(*lids[INNER])) / 2
+        for pupil, lids in zip(eyes.pupils.tolist(), eyes.lids.tolist(), strict=True)
+    ]
 
 
 def gaze_along(direction: Float64Array) -> Gaze:

@@ -5,7 +5,8 @@ the answer is the weighted mean. So it is finer than a heatmap of that size, and
 layer it need not learn each position apart.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,17 +15,10 @@ from typing import Any
 import numpy as np
 
 from lineament.core import storage
-from lineament.core.arrays import (
-    Array,
-    Float64Array,
-    Int16Array,
-    Int32Array,
-    UInt8Array,
-    freeze,
-    frozen,
-)
+from lineament.core.arrays import Float32Array, Float64Array, Int16Array, Int32Array, freeze, frozen
 from lineament.core.errors import ModelError
 from lineament.core.files import write_atomically
+from lineament.core.jit import fast_kernel
 from lineament.eyes.eyes import LID_POINTS, Eyes
 from lineament.eyes.gaze import Eyeball
 from lineament.eyes.window import HEIGHT, WIDTH, EyeWindow
@@ -48,7 +42,9 @@ NODES = (
     Node(6, 32, 32),
     Node(7, 32, 32, side=1, relu=False),
 )
-CELLS = STRIDE * np.indices((HEIGHT // STRIDE, WIDTH // STRIDE))[::-1].reshape(2, -1).T + 0.5
+_FIRST_CELL = 0.5  # px: its x and its y.
+CELLS = STRIDE * np.indices((HEIGHT // STRIDE, WIDTH // STRIDE))[::-1].reshape(2, -1).T
+CELLS = CELLS + _FIRST_CELL
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,40 +78,52 @@ class EyeReader:
         write_atomically(path, storage.pack(self, _KINDS))
 
     def read(self, window: EyeWindow) -> Eyes:
-        points, radii, errors, logits = self.read_patches([window.patch(0), window.patch(1)])
-        matrices = np.array([window.to_image(0), window.to_image(1)])
-        points = points @ matrices[:, :, :2].swapaxes(1, 2) + matrices[:, None, :, 2]
+        places, others = self.read_patches([window.patch(0), window.patch(1)])
+        points = places @ np.array([window.to_image(0).T, window.to_image(1).T])
         scale = abs(window.across) * window.step
+        sizes = np.exp(others[:, :2].T) * scale
+        gain, offset = self.shut_logit.tolist()
+        halves = [(gain * logit + offset) / 2 for logit in others[:, 2].tolist()]
         return Eyes(
             pupils=points[:, 0],
-            pupil_errors=errors * scale,
-            iris_radii=radii * scale,
-            shut=(1 + np.tanh(logits / 2)) / 2,
+            pupil_errors=sizes[1],
+            iris_radii=IRIS * sizes[0],
+            shut=np.array([(1 + math.tanh(half)) / 2 for half in halves]),
             lids=points[:, 1:],
         )
 
-    def read_patches(self, patches: list[UInt8Array]) -> tuple[Array, Array, Array, Array]:
-        """For each: (POINTS, 2) places, the iris's radius, the pupil's error, the logit of shut."""
-        cells = np.array(
-            [
-                self._network.run(standardised(patch.astype(np.float32)))[1:-1, 1:-1]
-                for patch in patches
-            ]
-        )
-        votes = cells.reshape(len(patches), len(CELLS), -1).swapaxes(1, 2) / UNIT
-        weights = np.exp(votes[:, :POINTS])
-        weights /= weights.sum(axis=2, keepdims=True)
-        offsets = votes[:, POINTS : 3 * POINTS].reshape(len(patches), 2, POINTS, -1)
-        points = weights @ CELLS + STRIDE * np.einsum("npc,nxpc->npx", weights, offsets)
-        radii, errors, logits = np.einsum(
-            "nc,nkc->kn", weights[:, 0], votes[:, 3 * POINTS : OUTPUTS]
-        )
-        gain, offset = self.shut_logit
-        return points, IRIS * np.exp(radii), np.exp(errors), gain * logits + offset
+    def read_patches(self, patches: Sequence[Float32Array]) -> tuple[Float64Array, Float64Array]:
+        """(n, POINTS, 3) x, y and 1; and the (n, 3) means of the last of the `OUTPUTS`."""
+        places = np.empty((len(patches), POINTS, 3))
+        others = np.zeros((len(patches), 3))
+        for number, patch in enumerate(patches):
+            _tally(self._network.run(standardised(patch)), places[number], others[number])
+        return places, others
 
     @cached_property
     def _network(self) -> Network:
         return Network(NODES, standard_levels(), self.weights, self.biases)
+
+
+@fast_kernel
+def _tally(cells: Int16Array, places: Float64Array, others: Float64Array) -> None:
+    """The weighted means of the votes of the cells, which have a border. `others` are zeros."""
+    for point in range(POINTS):
+        mass = x = y = 0.0
+        for row in range(HEIGHT // STRIDE):
+            for column in range(WIDTH // STRIDE):
+                votes = cells[row + 1, column + 1]
+                weight = math.exp(votes[point] / UNIT)
+                mass += weight
+                x += weight * (column + votes[POINTS + point] / UNIT)
+                y += weight * (row + votes[2 * POINTS + point] / UNIT)
+                for other in range(3 if point == 0 else 0):
+                    others[other] += weight * votes[3 * POINTS + other] / UNIT
+        places[point, 0] = STRIDE * x / mass + _FIRST_CELL
+        places[point, 1] = STRIDE * y / mass + _FIRST_CELL
+        places[point, 2] = 1
+        for other in range(3 if point == 0 else 0):
+            others[other] /= mass
 
 
 _KINDS = {"eye_reader": EyeReader, "eyeball": Eyeball}

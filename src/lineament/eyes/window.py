@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from lineament.core.arrays import Float64Array, UInt8Array
-from lineament.core.resampling import halve, to_grey
-from lineament.core.warping import warp_affine
+from lineament.core.arrays import Float32Array, Float64Array, UInt8Array
+from lineament.core.jit import fast_kernel
+from lineament.core.resampling import halve, kernel_ready, to_grey, warp_levels
+from lineament.core.simd import flat
 from lineament.schemes.scheme import Scheme
 
 WIDTH = 48  # px, of one eye's patch.
@@ -37,23 +38,31 @@ class EyeWindow:
     step: float
     origin: complex
 
-    def to_window(self, side: int) -> Float64Array:
-        """The 2×3 matrix from a patch to the window. The left eye's, side 1, is mirrored."""
-        along = -self.across if side else self.across
-        down = self.across * 1j
-        corner = self.centres[side] - along * (WIDTH - 1) / 2 - down * (HEIGHT - 1) / 2
+    def to_image(self, side: int) -> Float64Array:
+        """The 2×3 matrix from a patch to the image. The left eye's, side 1, is mirrored."""
+        return self._from_patch(side, self.step, self.origin)
+
+    def patch(self, side: int) -> Float32Array:
+        """(HEIGHT, WIDTH) whole grey levels: one eye, upright, with the nose to its right."""
+        return _sampled(kernel_ready(self.pixels), self._from_patch(side, 1, 0))
+
+    def _from_patch(self, side: int, scale: float, shift: complex) -> Float64Array:
+        down = self.across * 1j * scale
+        along = (-self.across if side else self.across) * scale
+        centre = self.centres[side] * scale + shift
+        corner = centre - along * (WIDTH - 1) / 2 - down * (HEIGHT - 1) / 2
         return np.array(
             [[along.real, down.real, corner.real], [along.imag, down.imag, corner.imag]]
         )
 
-    def to_image(self, side: int) -> Float64Array:
-        matrix = self.to_window(side) * self.step
-        matrix[:, 2] += self.origin.real, self.origin.imag
-        return matrix
 
-    def patch(self, side: int) -> UInt8Array:
-        """(HEIGHT, WIDTH): one eye, upright, with the nose to its right."""
-        return warp_affine(self.pixels, self.to_window(side), (WIDTH, HEIGHT), inverse=True)
+@fast_kernel
+def _sampled(pixels: UInt8Array, matrix: Float64Array) -> Float32Array:
+    patch = warp_levels(pixels, matrix, WIDTH, HEIGHT)
+    levels = flat(patch)
+    for i in range(len(levels)):
+        levels[i] = np.floor(levels[i] + np.float32(0.5))
+    return patch
 
 
 def cut_eyes(

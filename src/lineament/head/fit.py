@@ -82,7 +82,7 @@ class Head:
 
     def own_eyeballs(self) -> Float32Array:
         """(2, 3), their centres, the right one first."""
-        centres: Float32Array = self._coefficients @ head_model().places[:, -2:].reshape(-1, 6)
+        centres: Float32Array = self._coefficients @ head_model().eyeballs
         return centres.reshape(2, 3)
 
     def project(self, own: Float32Array | Float64Array) -> Float64Array:

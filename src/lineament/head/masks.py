@@ -6,7 +6,7 @@ from lineament.core.arrays import Float32Array, Float64Array, Int32Array
 from lineament.core.raster import polygon_coverage
 from lineament.head.mesh import Mesh
 from lineament.head.model import head_model
-from lineament.schemes.masks import mask_of
+from lineament.schemes.masks import mask_of, window_around
 from lineament.schemes.scheme import Scheme
 
 # What is known at a point holds within about these shares of the size: surely, and faintly.
@@ -14,6 +14,7 @@ _NEAR = 0.06
 _FAR = 0.3
 _FAINT = 1e-3
 _DOUBT = 0.2  # Chances this near to even give a soft edge.
+_UNDER_THE_EYES = 1  # cm
 
 
 def skin_mask(
@@ -22,19 +23,22 @@ def skin_mask(
     """The face up to the top of the forehead, without the eyes and the mouth."""
     mask = np.zeros(size[::-1], np.float32)
     flat = mesh.vertices[:, :2]
-    low = np.clip(np.floor(flat.min(axis=0)), 0, size).astype(int)
-    extent = np.clip(np.ceil(flat.max(axis=0)) + 1, 0, size).astype(int) - low
-    if extent.min() > 0:
-        covered = polygon_coverage(_outline(flat, mesh.triangles) - low, extent)
-        if "jaw" in scheme.groups:  # Its points know the outline better than the mesh does.
-            heights = head_model().shapes[-1, mesh.triangles, 1].mean(axis=1)
-            upper = polygon_coverage(_outline(flat, mesh.triangles[heights < 1]) - low, extent)
-            covered = np.minimum(covered, upper + mask_of(points - low, scheme, "face", extent))
-        mask[low[1] :, low[0] :][: extent[1], : extent[0]] = covered
+    window, corner = window_around(mask, flat)
+    if not window.size:
+        return mask
+    extent = window.shape[1], window.shape[0]
+    flat = flat - corner
+    points = points - corner
+    covered = polygon_coverage(_outline(flat, mesh.triangles), extent)
+    if "jaw" in scheme.groups:  # Its points know the outline better than the mesh does.
+        is_upper = head_model().shapes[-1, mesh.triangles, 1].mean(axis=1) < _UNDER_THE_EYES
+        upper = polygon_coverage(_outline(flat, mesh.triangles[is_upper]), extent)
+        covered = np.minimum(covered, upper + mask_of(points, scheme, "face", extent))
     for part in ("right_eye", "left_eye", "mouth"):
         if part in scheme.groups:
             facing = firmly(in_view[list(scheme.groups[part])].max())
-            mask *= 1 - facing * mask_of(points, scheme, part, size)
+            covered *= 1 - facing * mask_of(points, scheme, part, extent)
+    window[:] = covered
     return mask
 
 
@@ -43,10 +47,12 @@ def hide(
 ) -> None:
     """Clear the pixels of `mask` near points that are covered. `weights` give each its say."""
     present = np.isfinite(points[:, 0] + weights)
-    columns = np.flatnonzero(mask.any(axis=0))
-    rows = np.flatnonzero(mask.any(axis=1))
-    if not (present.any() and len(rows)):
+    if (unoccluded[present] > 0.5 + _DOUBT).all():  # No mix of them could clear a pixel.
         return
+    rows = np.flatnonzero(mask.max(axis=1))
+    if not len(rows):
+        return
+    columns = np.flatnonzero(mask[rows[0] : rows[-1] + 1].max(axis=0))
     points = points[present]
     size = max(np.ptp(points, axis=0).mean(), 1)
     xs = np.arange(columns[0], columns[-1] + 1)[:, None] - points[:, 0]
@@ -71,7 +77,7 @@ def _outline(flat: Float64Array, triangles: Int32Array) -> Float64Array:
     starts = triangles[ux * vy < uy * vx].astype(np.int64)
     ends = np.roll(starts, -1, axis=1)
     count = len(flat)
-    outer = ~np.isin(starts * count + ends, ends * count + starts)
+    outer = ~np.isin(starts * count + ends, ends * count + starts, kind="table")
     path = np.full((outer.sum(), 3, 2), np.nan)
     path[:, 0] = flat[starts[outer]]
     path[:, 1] = flat[ends[outer]]

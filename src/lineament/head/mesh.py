@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lineament.core.arrays import Float64Array, Int32Array
+from lineament.core.arrays import Array, Float64Array, Int32Array
 from lineament.core.errors import LineamentError
 from lineament.core.files import write_atomically
 from lineament.core.jit import kernel
@@ -91,14 +91,14 @@ class Mesh:
         >>> lineament.find("photo.jpg")[0].mesh.to_obj()[:2]
         'v '
         """
-        lines = [f"v {x:.3f} {-y:.3f} {-z:.3f}" for x, y, z in self.vertices.tolist()]
-        face = "f {0} {1} {2}"
-        if self.image_size is not None:
-            shares = (self.vertices[:, :2] + 0.5) / self.image_size
-            lines += [f"vt {u:.6f} {1 - v:.6f}" for u, v in shares.tolist()]
-            face = "f {0}/{0} {1}/{1} {2}/{2}"
-        lines += [face.format(*corners) for corners in (self.triangles + 1).tolist()]
-        return "\n".join(lines) + "\n"
+        text = _lines("v %.3f %.3f %.3f", self.vertices * (1, -1, -1))
+        corners = self.triangles + 1
+        if self.image_size is None:
+            return text + _lines("f %d %d %d", corners)
+        shares = (self.vertices[:, :2] + 0.5) / self.image_size
+        shares[:, 1] = 1 - shares[:, 1]
+        text += _lines("vt %.6f %.6f", shares)
+        return text + _lines("f %d/%d %d/%d %d/%d", corners.repeat(2, axis=1))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_obj` to a file.
@@ -120,6 +120,11 @@ class Mesh:
         if Path(path).suffix.lower() != ".obj":
             raise LineamentError(f"cannot write {path}: a mesh's file must end in .obj")
         write_atomically(Path(path), self.to_obj().encode())
+
+
+def _lines(form: str, rows: Array) -> str:
+    """Formatted all at once, which is several times as fast as line by line."""
+    return (form + "\n") * len(rows) % tuple(rows.ravel().tolist())
 
 
 def mesh_of(head: Head, image_size: tuple[int, int] | None, sight: Float64Array | None) -> Mesh:

@@ -6,7 +6,7 @@ from the camera.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,8 @@ class HeadModel:
         ict_identity: (k, 100), each mode of identity as a sum of ICT-FaceKit's.
         resting: (k, e), the expression that each also holds: some people's lids always droop.
         ict_vertices: (m,), each vertex's number in ICT-FaceKit's mesh.
+        smile_in_identity: (k,), the weight of smile that each mode of identity tends to take up.
+            Real smiles narrow the eyes and widen the nose in ways that ICT's does not.
     """
 
     shapes: Float32Array
@@ -64,6 +66,7 @@ class HeadModel:
     ict_identity: Float64Array
     resting: Float64Array
     ict_vertices: Int32Array
+    smile_in_identity: Float32Array
 
     def __post_init__(self) -> None:
         count = len(self.expressions)
@@ -79,6 +82,7 @@ class HeadModel:
         freeze(self, "expression_precision", np.float32, count, count)
         freeze(self, "expression_cost", np.float32, count)
         freeze(self, "ict_vertices", np.int32, self.shapes.shape[1])
+        freeze(self, "smile_in_identity", np.float32, self.identities)
         inside = 0 <= self.triangles.min() <= self.triangles.max() < self.shapes.shape[1]
         require(inside, "the head's triangles are not of its vertices")
 
@@ -86,6 +90,11 @@ class HeadModel:
     def identities(self) -> int:
         """k, the number of modes of identity. Each has a standard deviation of 1."""
         return len(self.ict_identity)
+
+    @cached_property
+    def eyeballs(self) -> Float32Array:
+        """(k + e + 1, 6), their centres, the right one first."""
+        return self.places[:, -2:].reshape(-1, 6).copy()
 
 
 KINDS = {"head": HeadModel}

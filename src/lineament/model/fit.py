@@ -4,17 +4,13 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lineament.core.arrays import Array, Box, Float32Array, Float64Array, UInt8Array
 from lineament.core.errors import LineamentError
-from lineament.core.filters import resized
-from lineament.core.geometry import bounding_box, scale_of, similarity
-from lineament.core.raster import polygon_area
-from lineament.core.warping import Border, warp_affine
+from lineament.core.geometry import bounding_box
 from lineament.eyes.eyes import IRIS_MASKS, Eyes, iris_mask
 from lineament.eyes.gaze import Gaze, gaze_along
 from lineament.eyes.reader import bundled_reader
@@ -24,27 +20,18 @@ from lineament.head.fit import Head, fit_head, learnt_identity
 from lineament.head.identity import Identity
 from lineament.head.masks import firmly, hide, skin_mask
 from lineament.head.mesh import Mesh, mesh_of
+from lineament.head.opening import Opening, opening_of, outlines_openings
 from lineament.head.pose import Pose, pose_from, without_pose
-from lineament.head.templates import TEMPLATES, template_transform
+from lineament.head.templates import template_transform
 from lineament.images.read import ImageSource, read_image
+from lineament.model.cropping import checked_size, cropped, upright_transform
 from lineament.schemes import PointKey, Scheme, get_scheme
-from lineament.schemes.conversion import conversion, convert
+from lineament.schemes.conversion import convert, shares_of_doubt
 from lineament.schemes.masks import mask_of, parts_of
 from lineament.shape.visibility import chance_in_frame
 
-_USUAL_CROP = 256  # px
-_LARGEST_CROP = 8192  # px
-_BORDERS: dict[str | None, Border] = {None: "edge", "arcface": 0, "ffhq": "reflect"}
-_OPENINGS = ("right_eye", "left_eye", "inner_lips")
 _LEAST_WEIGHT = 1e-4  # Of a hidden point in the head's fit, so that a hidden face has a pose.
-
-
-class Opening(NamedTuple):
-    """Each gap's height as a share of its width, seen from the front. 0 is shut."""
-
-    right_eye: float
-    left_eye: float
-    mouth: float
+_WELL_INSIDE = 6  # Standard deviations from the image's edge.
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +92,10 @@ class Fit:
 
     def __post_init__(self) -> None:
         count = len(self.scheme.points)
-        for name, shape in (("points", (count, 2)), ("covariance", (count, 2, 2))):
+        shapes: dict[str, tuple[int, ...]] = {"points": (count, 2), "covariance": (count, 2, 2)}
+        if self.unoccluded is not None:
+            shapes["unoccluded"] = (count,)
+        for name, shape in shapes.items():
             array = np.asarray(getattr(self, name), np.float64)
             if array.shape != shape:
                 raise LineamentError(f"expected a fit's {name} of shape {shape}, got {array.shape}")
@@ -155,7 +145,10 @@ class Fit:
         >>> bool(lineament.find("photo.jpg")[0].visibility[30] > 0.5)
         True
         """
-        return np.where(np.isnan(self.points[:, 0]), 0.0, self._uncovered * self._in_view)
+        chances = self._uncovered * self._in_view
+        if not self._is_well_inside:
+            chances[np.isnan(self.points[:, 0])] = 0
+        return chances
 
     @cached_property
     def pose(self) -> Pose | None:
@@ -192,9 +185,9 @@ class Fit:
         >>> lineament.find("photo.jpg")[0].expression["mouthSmileLeft"] > 0.3
         True
         """
-        if self._rings is None or self._head is None:
+        if not outlines_openings(self.scheme) or self._head is None:
             return None
-        return expression_of(self._head)
+        return expression_of(self._head, self.identity)
 
     @cached_property
     def frontal(self) -> Float64Array | None:
@@ -220,9 +213,9 @@ class Fit:
         >>> lineament.find("photo.jpg")[0].opening.left_eye > 0.2
         True
         """
-        if self._rings is None or self.frontal is None:
+        if not outlines_openings(self.scheme) or self.frontal is None:
             return None
-        return Opening(*(_gap(self.frontal[list(ring)]) for ring in self._rings))
+        return opening_of(self.frontal, self.scheme)
 
     @cached_property
     def eyes(self) -> Eyes | None:
@@ -318,9 +311,7 @@ class Fit:
         if target == self.scheme:
             return self
         points = convert(self.points, self.scheme, target)
-        # Near points err together, so a mix of them is about as uncertain as they are.
-        weights = np.square(conversion(self.scheme, target))
-        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
+        weights = shares_of_doubt(self.scheme, target)
         covariance = np.tensordot(weights, np.nan_to_num(self.covariance), 1)
         covariance[np.isnan(points[:, 0])] = np.nan
         unoccluded = None if self.unoccluded is None else weights @ self.unoccluded
@@ -410,15 +401,9 @@ class Fit:
         >>> lineament.find("photo.jpg")[0].crop("photo.jpg", template="arcface").shape
         (112, 112, 3)
         """
-        size = _crop_size(size, margin, template)
+        size = checked_size(size, margin, template)
         matrix = self.crop_transform(size, margin, template)
-        # Warp at about the image's own resolution, then reduce by area, so that nothing aliases.
-        zoom = min(math.ceil(1 / scale_of(matrix)), _LARGEST_CROP // size)
-        matrix *= zoom
-        matrix[:, 2] += (zoom - 1) / 2
-        side = size * zoom
-        crop = warp_affine(read_image(image), matrix, (side, side), border=_BORDERS[template])
-        return crop if zoom == 1 else resized(crop, (size, size), "area")
+        return cropped(read_image(image), matrix, size, template)
 
     def crop_transform(
         self, size: int | None = None, margin: float = 0.25, template: str | None = None
@@ -442,15 +427,11 @@ class Fit:
         >>> bool(in_crop.max() < 112)
         True
         """
-        size = _crop_size(size, margin, template)
+        size = checked_size(size, margin, template)
         if template is not None:
             return template_transform(template, size, self.points, self.scheme, self._head)
-        upright = similarity(degrees=-self.pose.roll if self.pose else 0)
-        x0, y0, x1, y1 = bounding_box(self.points[self.scheme.boxed] @ upright[:, :2].T)
-        upright[:, 2] = -(x0 + x1) / 2, -(y0 + y1) / 2
-        matrix: Float64Array = upright * size / ((1 + 2 * margin) * max(x1 - x0, y1 - y0, 1e-3))
-        matrix[:, 2] += (size - 1) / 2
-        return matrix
+        roll = self.pose.roll if self.pose else 0
+        return upright_transform(self.points[self.scheme.boxed], roll, size, margin)
 
     def _whole_mask(self, group: str, size: tuple[int, int]) -> Float32Array:
         parts = parts_of(self.scheme)
@@ -465,22 +446,34 @@ class Fit:
             mesh = mesh_of(self._head, size, None)
             return skin_mask(mesh, self.points, self.scheme, self._in_view, size)
         if group != "skin" and self.eyes is not None:
-            sight = np.full(3, np.nan) if self._sight is None else self._sight
-            return iris_mask(self.eyes, group, size, sight)
+            if self._head is None or self._sight is None:
+                return iris_mask(self.eyes, group, size, np.full(3, np.nan))
+            radii = self.eyes.iris_radii / bundled_reader().eyeball.narrowed(self._head.rotation)
+            return iris_mask(replace(self.eyes, iris_radii=radii), group, size, self._sight)
         # As with any part, the mask is empty if it is outside the image or its points are missing.
         if group != "skin" and self._in_frame.min() > 0.5:
             raise LineamentError("the irises are read from the image, and no model made this fit")
         return np.zeros(size[::-1], np.float32)
 
     @cached_property
-    def _in_frame(self) -> Float64Array:
+    def _is_well_inside(self) -> bool:
+        """Whether every point is present and surely in the frame, as they mostly are."""
         if self.image_size is None:
+            return False
+        clear = min(self.points.min(), -1 - (self.points - self.image_size).max())
+        return bool(clear > _WELL_INSIDE * math.sqrt(abs(self.covariance.max())))
+
+    @cached_property
+    def _in_frame(self) -> Float64Array:
+        if self.image_size is None or self._is_well_inside:
             return np.ones(len(self))
         return chance_in_frame(self.points, self.covariance, self.image_size)
 
     @cached_property
     def _uncovered(self) -> Float64Array:
-        return self._in_frame if self.unoccluded is None else self._in_frame * self.unoccluded
+        if self.unoccluded is None:
+            return self._in_frame
+        return self.unoccluded if self._is_well_inside else self._in_frame * self.unoccluded
 
     @cached_property
     def _in_view(self) -> Float64Array:
@@ -492,11 +485,6 @@ class Fit:
             return None
         weights = np.square(self._uncovered) + _LEAST_WEIGHT
         return fit_head(self.points, self.scheme, self.covariance, weights, self.identity)
-
-    @property
-    def _rings(self) -> list[tuple[int, ...]] | None:
-        rings = [self.scheme.groups.get(name, ()) for name in _OPENINGS]
-        return rings if min(map(len, rings)) >= 4 else None
 
     @cached_property
     def _sight(self) -> Float64Array | None:
@@ -510,21 +498,3 @@ class Fit:
         if self._head is None or self._sight is None:
             return None
         return self._sight @ self._head.rotation
-
-
-def _crop_size(size: int | None, margin: float, template: str | None) -> int:
-    if template is not None and template not in TEMPLATES:
-        raise LineamentError(f"unknown template {template!r}: choose from {', '.join(TEMPLATES)}")
-    if size is None:
-        size = _USUAL_CROP if template is None else TEMPLATES[template]
-    if not (isinstance(size, int | np.integer) and 0 < size <= _LARGEST_CROP and margin > -0.5):
-        raise LineamentError(
-            f"a crop needs a whole size from 1 to {_LARGEST_CROP} and a margin above -0.5"
-        )
-    return size
-
-
-def _gap(ring: Float64Array) -> float:
-    """From the area, which all the points share in: a lens is 1.5 times as high as its mean."""
-    xs: list[float] = ring[:, 0].tolist()
-    return 1.5 * polygon_area(ring) / ((max(xs) - min(xs)) ** 2 + 1e-12)

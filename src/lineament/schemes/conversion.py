@@ -51,6 +51,16 @@ def conversion(source: Scheme, target: Scheme) -> Float64Array:
     return weights
 
 
+def shares_of_doubt(source: Scheme, target: Scheme) -> Float64Array:
+    """(target, source) weights for averaging how uncertain or hidden the points are.
+
+    Near points err together, so a mix of them is about as uncertain as they are.
+    """
+    squares = np.square(conversion(source, target))
+    shares: Float64Array = squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-12)
+    return shares
+
+
 def _direct(source: Scheme, target: Scheme) -> Float64Array:
     learnt = (source == STASM77 and target in LEARNT) or (target == STASM77 and source in LEARNT)
     if learnt and has_mixes():

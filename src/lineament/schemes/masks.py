@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from lineament.core.arrays import BoolArray, Float32Array, Float64Array
+from lineament.core.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from lineament.core.raster import convex_hull, polygon_coverage
 from lineament.schemes import Scheme
 
@@ -27,16 +27,22 @@ def mask_of(points: Float64Array, scheme: Scheme, part: str, size: tuple[int, in
     parts = ["outer_lips", "inner_lips"] if part == "lips" and part not in scheme.groups else [part]
     outer, *holes = (_outline(points, scheme, name, groups[name]) for name in parts)
     mask = np.zeros(size[::-1], np.float32)
-    if not len(outer):
-        return mask
-    low = np.clip(np.floor(outer.min(axis=0)), 0, size).astype(int)
-    extent = np.clip(np.ceil(outer.max(axis=0)) + 1, 0, size).astype(int) - low
-    if extent.min() > 0:
-        covered = polygon_coverage(outer - low, extent)
+    window, corner = window_around(mask, outer)
+    if window.size:
+        extent = window.shape[::-1]
+        covered = polygon_coverage(outer - corner, extent)
         for hole in holes:
-            covered = np.maximum(covered - polygon_coverage(hole - low, extent), 0)
-        mask[low[1] :, low[0] :][: extent[1], : extent[0]] = covered
+            covered = np.maximum(covered - polygon_coverage(hole - corner, extent), 0)
+        window[:] = covered
     return mask
+
+
+def window_around(mask: Float32Array, points: Float64Array) -> tuple[Float32Array, Int64Array]:
+    """A view of the pixels that a shape within the points can touch, and the x, y of its first."""
+    size = mask.shape[::-1]
+    corner = np.clip(np.floor(points.min(axis=0, initial=np.inf)), 0, size).astype(int)
+    end = np.clip(np.ceil(points.max(axis=0, initial=-np.inf)) + 1, 0, size).astype(int)
+    return mask[corner[1] : end[1], corner[0] : end[0]], corner
 
 
 def _outline(
