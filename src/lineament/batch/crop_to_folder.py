@@ -9,7 +9,7 @@ from typing import Any
 
 from lineament.batch.crops import FORMATS, Cropping
 from lineament.batch.face_files import FaceFolder
-from lineament.batch.find_all import ModelChoice, chosen, require_jobs
+from lineament.batch.find_all import require_jobs
 from lineament.batch.find_jobs import Destination, find_in_images
 from lineament.batch.find_run import FindRun
 from lineament.batch.find_to_file import PathChoice
@@ -17,6 +17,7 @@ from lineament.batch.summary import Summary
 from lineament.core.errors import LineamentError
 from lineament.core.progress import Progress, silent
 from lineament.images.read import SUFFIXES
+from lineament.model.choice import ModelChoice, chosen, file_of
 from lineament.model.model import DEFAULT_MODEL
 
 INDEX = "crops.jsonl"
@@ -118,7 +119,7 @@ def crop_to_folder(
         faces=FaceFolder(path, ending, "crop", cropping.crops, others),
         settings={"command": "crop", **asdict(cropping)},
         resume=resume,
-        model_file=Path(model) if isinstance(model, str | os.PathLike) else None,
+        model_file=file_of(model),
     )
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     with ExitStack() as stack:

@@ -1,7 +1,6 @@
 """A folder with a file for each face, such as its crop or its mesh, named after its image."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lineament.batch.inputs import Places
+from lineament.batch.inputs import FACE_FILE_NAME, Places
 from lineament.batch.ledger import Entry, Ledger
 from lineament.batch.outputs import short_stem
 from lineament.batch.recipe import Recipe, difference
@@ -18,7 +17,6 @@ from lineament.batch.summary import Summary, tally
 from lineament.core.errors import ImageError
 from lineament.core.files import real, write_atomically, writing
 
-_NAME = re.compile(r"\.face\d+(-\d+)?\.\w+$")
 Details = dict[str, Any]
 
 
@@ -44,7 +42,7 @@ class FaceFolder:
         folder = real(self.path)
         for image in images:
             with suppress(ValueError):  # No file has a null character in its name.
-                if (file := real(image)).parent == folder and _NAME.search(file.name):
+                if (file := real(image)).parent == folder and FACE_FILE_NAME.search(file.name):
                     tally(summary, "passed_over", image)
                     continue
             yield image
@@ -95,7 +93,7 @@ class FaceFiles:
         own = {
             entry.name: entry
             for entry in self._ledger.made_from(place)
-            if entry.name.endswith(self._folder.ending) and _NAME.search(entry.name)
+            if entry.name.endswith(self._folder.ending) and FACE_FILE_NAME.search(entry.name)
         }
         self._ledger.put(Entry(stem + self._any_face, self._recipe, place))
         names = [
@@ -116,7 +114,7 @@ class FaceFiles:
     def count_earlier(self) -> None:
         for ending in (self._folder.ending, *self._folder.other_endings):
             for entry in self._ledger.made_otherwise(self._recipe, ending):
-                if _NAME.search(entry.name):
+                if FACE_FILE_NAME.search(entry.name):
                     tally(self._summary, "earlier", self._folder.path / entry.name)
 
     def _entry_of(self, image: str) -> Entry | None:

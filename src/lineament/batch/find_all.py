@@ -1,7 +1,7 @@
 """`find_all`: a stream of images in, and a stream of results out."""
 
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from itertools import starmap
 from typing import Any, TypeVar
 
@@ -10,13 +10,14 @@ import numpy as np
 from lineament.batch.inputs import expanded
 from lineament.batch.results import Result, Task, result_of
 from lineament.batch.summary import Summary
+from lineament.batch.workers import on_all_cores
 from lineament.core.errors import LineamentError
 from lineament.core.parallel import in_order
 from lineament.images.read import ImageSource
-from lineament.model.model import DEFAULT_MODEL, Model, load
+from lineament.model.choice import ModelChoice, chosen
+from lineament.model.model import DEFAULT_MODEL, Model
 
 Finished = TypeVar("Finished")
-ModelChoice = Model | str | os.PathLike[str]
 
 
 def find_all(
@@ -72,10 +73,6 @@ def find_all(
     )
 
 
-def chosen(model: ModelChoice) -> Model:
-    return model if isinstance(model, Model) else load(model)
-
-
 def require_jobs(jobs: int | None) -> None:
     if jobs is not None and jobs < 1:
         raise LineamentError(f"jobs must be at least 1, got {jobs}")
@@ -88,11 +85,19 @@ def found_and_finished(
     finish: Callable[[Task, Result], Finished],
     jobs: int | None,
     client: Any,
+    *,
+    may_fork: bool = False,
 ) -> Generator[Finished, None, None]:
-    """`finish` runs on the thread that found the result: a third would hold the others up."""
-    if client is None:
-        yield from in_order(lambda task: finish(task, result_of(model, options, task)), tasks, jobs)
-    else:
+    """`finish` runs on the thread that found the result: a third would hold the others up.
+
+    With `may_fork`, that may be in another process: see `on_all_cores`.
+    """
+    find = partial(result_of, model, options)
+    if client is not None:
         from lineament.batch.dask import on_cluster
 
         yield from starmap(finish, on_cluster(client, model, options, tasks))
+    elif may_fork:
+        yield from on_all_cores(find, finish, tasks, jobs)
+    else:
+        yield from in_order(lambda task: finish(task, find(task)), tasks, jobs)

@@ -15,7 +15,7 @@ from lineament.batch.earlier import Maker
 from lineament.batch.find_run import FindRun
 from lineament.batch.growing import GrowingFile
 from lineament.batch.ledger import Ledger
-from lineament.batch.outputs import CannotResumeError, claimed, require_no_picture, write_pieces
+from lineament.batch.outputs import CannotResumeError, claimed, require_fitting_name, write_pieces
 from lineament.batch.records import scale_for
 from lineament.batch.results import Task
 from lineament.batch.whole import ShapeFolder, WholeFile
@@ -34,7 +34,7 @@ def is_shape_folder(path: Path, format: str) -> bool:
 
 def held_ledger(path: Path, stack: ExitStack) -> Ledger:
     """Claims the file `path` for this run, and gives the ledger of its folder."""
-    require_no_picture(path)
+    require_fitting_name(path)
     file = stack.enter_context(claimed(path))
     return stack.enter_context(Ledger.opened(file.parent))
 

@@ -5,7 +5,6 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from lineament.batch.overlays import Overlays, as_result
 from lineament.batch.records import DECIMALS, csv_columns, samples_of
 from lineament.batch.results import Line, Result, Task, result_of
 from lineament.batch.summary import Summary
-from lineament.batch.workers import on_all_cores
 from lineament.core.parallel import in_order
 from lineament.core.progress import Progress, silent
 from lineament.datasets.dataset import Sample
@@ -111,14 +109,15 @@ class FindRun:
                 pages=pages,
             )
 
-        # A ledger and a cluster's client cannot be shared with another process.
-        if self.overlays or self.face_files or self.client is not None:
-            lines = found_and_finished(
-                iter(tasks), self.model, self.options, finish, self.jobs, self.client
-            )
-        else:
-            find = partial(result_of, self.model, self.options)
-            lines = on_all_cores(find, finish, tasks, self.jobs)
+        lines = found_and_finished(
+            iter(tasks),
+            self.model,
+            self.options,
+            finish,
+            self.jobs,
+            self.client,
+            may_fork=not (self.overlays or self.face_files),  # They write in a ledger.
+        )
         progress = silent if total in (0, 1) else self.progress
         with closing(lines):
             for line in progress(lines, "Finding", total):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lineament.batch.face_files import FaceFolder, Made
-from lineament.batch.find_all import ModelChoice, chosen, require_jobs
+from lineament.batch.find_all import require_jobs
 from lineament.batch.find_jobs import Destination, fill_in_file, find_in_images
 from lineament.batch.find_run import FindRun
 from lineament.batch.growing import GROWING
@@ -19,6 +19,7 @@ from lineament.core.files import is_stream
 from lineament.core.progress import Progress, silent
 from lineament.datasets.labels import checked_scale
 from lineament.datasets.registry import BY_ENDING, FORMATS, format_of
+from lineament.model.choice import ModelChoice, chosen, file_of
 from lineament.model.model import DEFAULT_MODEL
 
 PathChoice = str | os.PathLike[str]
@@ -60,7 +61,8 @@ def find_to_file(
         A model, a bundled model's name or a model file.
     format : str, optional
         Any that `write_dataset` takes. By default it follows the ending of `output`, except that
-        ".json" and unknown endings get JSON lines.
+        ".json" and unknown endings get JSON lines. Binary formats' endings, such as ".xlsx", are
+        refused.
     draw : path, optional
         Save an overlay of each image in this folder.
     show : iterable of {"mesh", "eyes"}, optional
@@ -131,10 +133,10 @@ def find_to_file(
         stream=None if is_file else path,
         format=format,
         draw=None if draw is None else Path(draw),
-        style=style_of(show, ellipses=covariance, is_drawn=draw is not None),
+        style=style_of(show, run.model, ellipses=covariance, is_drawn=draw is not None),
         faces=None if meshes is None else FaceFolder(Path(meshes), ".obj", "mesh", _meshes_of),
         resume=resume,
-        model_file=Path(model) if isinstance(model, str | os.PathLike) else None,
+        model_file=file_of(model),
     )
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if not isinstance(given, Iterator):

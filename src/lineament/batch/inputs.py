@@ -18,6 +18,7 @@ from lineament.images.video_file import VIDEO_SUFFIXES
 
 OVERLAY = ".landmarks"  # In the name of each overlay.
 _OVERLAY_NAME = re.compile(r"\.landmarks(-\d+)?\.(jpg|mp4)$")
+FACE_FILE_NAME = re.compile(r"\.face\d+(-\d+)?\.\w+$")  # Of a crop or a mesh.
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 _OURS = {*BY_ENDING, ".lineament", ".toml"}  # Nobody expects these to be landmarked.
 
@@ -100,7 +101,7 @@ def _videos(name: str, summary: Summary) -> list[str]:
 
 def _in_folder(name: str, summary: Summary) -> Iterator[str]:
     files = read.walk_images(str(Path(name)), passed_over=partial(_pass_over, summary))
-    images = _without_overlays(files, summary)
+    images = _without_outputs(files, summary)
     if (first := next(images, None)) is None:
         raise LineamentError(f"there are no images in the folder {name}")
     yield first
@@ -114,12 +115,12 @@ def _matching(pattern: str, summary: Summary) -> list[str]:
             images.append(name)
         elif "**" not in pattern or not Path(name).is_dir():
             _pass_over(summary, name)
-    return list(_without_overlays(images, summary))
+    return list(_without_outputs(images, summary))
 
 
-def _without_overlays(names: Iterable[str], summary: Summary) -> Iterator[str]:
+def _without_outputs(names: Iterable[str], summary: Summary) -> Iterator[str]:
     for name in names:
-        if _OVERLAY_NAME.search(name):
+        if _OVERLAY_NAME.search(name) or _is_crop_beside_its_image(name):
             tally(summary, "passed_over", name)
         else:
             yield name
@@ -128,6 +129,17 @@ def _without_overlays(names: Iterable[str], summary: Summary) -> Iterator[str]:
 def _pass_over(summary: Summary, name: str) -> None:
     if suffix_of(name) not in _OURS and Path(name).name.lower() not in _SYSTEM_FILES:
         tally(summary, "passed_over", name)
+
+
+def _is_crop_beside_its_image(name: str) -> bool:
+    """Its face would be found twice. A folder of crops alone is an input like any other."""
+    if not FACE_FILE_NAME.search(name):
+        return False
+    with Ledger.opened(Path(name).parent, to_write=False) as ledger:
+        entry = ledger.named(Path(name).name)
+    if entry is None or entry.source is None:
+        return False
+    return Path(entry.source).parent == ledger.folder and os.path.lexists(entry.source)
 
 
 def _is_known_overlay(name: str) -> bool:

@@ -18,6 +18,8 @@ from lineament.images import read
 from lineament.images.video_file import VIDEO_SUFFIXES
 
 _LONGEST_STEM = 200  # bytes
+# Results are text, which the programs that open these would call corrupt.
+_BINARY_ENDINGS = (".xlsx", ".xls", ".ods", ".h5", ".parquet", ".npy", ".npz", ".mat", ".pkl")
 Write = Callable[[str], None]
 
 
@@ -34,8 +36,14 @@ def require_recipe(entry: Entry, recipe: Recipe, path: Path) -> None:
         refuse_to_resume(path, f"it was made with {other}. Use the same, or another output")
 
 
-def require_no_picture(path: Path) -> None:
-    """An image or a video may become an input, under whatever name or link it is reached."""
+def require_fitting_name(path: Path) -> None:
+    """Refuses a name for results that belongs to another kind of file."""
+    if path.suffix.lower() in _BINARY_ENDINGS:
+        raise LineamentError(
+            f"cannot write {path}: {path.suffix} is not among the formats. "
+            "Use .csv, which spreadsheets open, or .jsonl"
+        )
+    # An image or a video may become an input, under whatever name or link it is reached.
     if {path.suffix.lower(), real(path).suffix.lower()} & {*read.SUFFIXES, *VIDEO_SUFFIXES}:
         raise LineamentError(
             f"refusing to write over {path}, which names an image or video: overlays go to --draw"

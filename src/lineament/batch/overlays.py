@@ -1,5 +1,6 @@
 """A folder of overlays, in which each belongs to its image's path."""
 
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,13 +21,15 @@ from lineament.eyes.window import cut_eyes
 from lineament.images.read import read_image, write_image
 from lineament.model.drawing import draw
 from lineament.model.fit import Fit
+from lineament.model.model import Model
 from lineament.schemes import Scheme
 
 _PARTS = ("mesh", "eyes")
+_log = logging.getLogger("lineament")
 Style = dict[str, bool]
 
 
-def style_of(show: str | Iterable[str], *, ellipses: bool, is_drawn: bool) -> Style:
+def style_of(show: str | Iterable[str], model: Model, *, ellipses: bool, is_drawn: bool) -> Style:
     """The options of `draw`, from the names of the further parts to show."""
     names = show.lower().replace(",", " ").split() if isinstance(show, str) else list(show)
     for name in names:
@@ -34,6 +37,8 @@ def style_of(show: str | Iterable[str], *, ellipses: bool, is_drawn: bool) -> St
             raise LineamentError(f"cannot show {name!r}: choose from {', '.join(_PARTS)}")
     if names and not is_drawn:
         raise LineamentError("show adds to overlays, and draw names no place for them")
+    if names and not model.scheme.is_face:
+        _log.warning("Only faces have a mesh and eyes to show, and %s is not of faces.", model.name)
     return {"ellipses": ellipses} | {part: part in names for part in _PARTS}
 
 
@@ -58,7 +63,7 @@ class Overlays:
         return self._folder / entry.name
 
     def has(self, image: str) -> bool:
-        usual = f"{Path(image).stem}{OVERLAY}.jpg"
+        usual = f"{short_stem(image)}{OVERLAY}.jpg"
         if os.path.lexists(self._folder / usual) and self._ledger.named(usual) is None:
             return True
         return any(

@@ -15,7 +15,7 @@ from lineament.batch.ledger import Entry, Ledger, fingerprint
 from lineament.batch.outputs import (
     own_or_new_name,
     refuse_to_resume,
-    require_no_picture,
+    require_fitting_name,
     require_recipe,
 )
 from lineament.batch.overlays import Style
@@ -128,7 +128,7 @@ class Planner:
         return Entry(name, self.recipe, video.place, notes={"contents": video.contents})
 
     def _in_file(self, path: Path, video: _Video) -> Target | None:
-        require_no_picture(path)
+        require_fitting_name(path)
         file = real(path)
         ledger = self._ledger(file.parent)
         if not (self.resume and file.exists() and file.stat().st_size):

@@ -15,10 +15,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from lineament.batch.find_all import ModelChoice, chosen, require_jobs
+from lineament.batch.find_all import require_jobs
 from lineament.batch.inputs import videos_among
 from lineament.batch.outputs import Write, claimed, text_writer
 from lineament.batch.overlays import Style, style_of
+from lineament.batch.read_ahead import read_ahead
 from lineament.batch.recipe import recipe_of, reproduces
 from lineament.batch.summary import Summary, tally
 from lineament.batch.track_deeplabcut import DeepLabCutRows
@@ -26,12 +27,13 @@ from lineament.batch.track_plan import Planned, Planner, Source, Target
 from lineament.batch.track_rows import BoxRows, FitRows, Rows
 from lineament.core.errors import ImageError, LineamentError
 from lineament.core.files import is_stream, protect, real
-from lineament.core.parallel import in_order
+from lineament.core.parallel import core_count, in_order
 from lineament.core.progress import Progress, silent
 from lineament.datasets.formats.json_lines import MALFORMED
 from lineament.fitting.calibration import CONFIDENT
 from lineament.images.read import images_in
 from lineament.images.video import Video, VideoFrame, video_writer
+from lineament.model.choice import ModelChoice, chosen, file_of
 from lineament.model.drawing import draw as drawn
 from lineament.model.fit import Fit
 from lineament.model.model import DEFAULT_MODEL
@@ -99,7 +101,8 @@ def track_to_file(
     strategy : str, optional
         For a Bayesian ASM, one of its `strategies`.
     jobs : int, optional
-        How many videos to track at once. By default, one for each core.
+        How many videos to track at once. By default, one for each core. With more than there are
+        videos, each is decoded on a thread of its own.
     progress : callable, optional
         Is given an iterable, a label and a total, and yields the same items.
     **options
@@ -131,7 +134,7 @@ def track_to_file(
     if (format := format.lower()) not in _FORMATS:
         raise LineamentError(f"unknown format {format!r}: choose from {', '.join(_FORMATS)}")
     loaded = chosen(model).with_strategy(strategy)
-    style = style_of(show, ellipses=covariance, is_drawn=draw is not None)
+    style = style_of(show, loaded, ellipses=covariance, is_drawn=draw is not None)
     rows: Rows[Any] = FitRows(format, loaded, remove_pose, covariance)
     if boxes:
         if remove_pose or any(style.values()) or format == "dlc":
@@ -146,8 +149,9 @@ def track_to_file(
             options["max_faces"] = 1
         rows = DeepLabCutRows(format, loaded, remove_pose, options["max_faces"])
     kind = BoxTracker if boxes else Tracker
-    for name in options.keys() - inspect.signature(kind).parameters.keys():
-        raise LineamentError(f"{name} is no option for tracking {'boxes' if boxes else 'points'}")
+    if unknown := options.keys() - inspect.signature(kind).parameters.keys():
+        tracked = "boxes" if boxes else "points"
+        raise LineamentError(f"{min(unknown)} is no option for tracking {tracked}")
     needs_colour = loaded.sees_colour or callable(options.get("detector"))
     run = _Run(
         rows=rows,
@@ -155,6 +159,7 @@ def track_to_file(
         clip=Video("", start, end, fps, grey=not needs_colour),
         style=style,
         remove_pose=remove_pose,
+        seeks_faces=loaded.scheme.is_face,
     )
     run.new_tracker()  # It checks the options before anything is written.
     single = isinstance(videos, str | os.PathLike | int)
@@ -163,8 +168,7 @@ def track_to_file(
     if format == "dlc" and len(sources) > 1 and (output is None or is_stream(Path(output))):
         raise LineamentError("the dlc format holds one video: give a folder for several")
     files = [Path(name) for name in (output, draw) if name is not None and not Path(name).is_dir()]
-    model_file = Path(model) if isinstance(model, str | os.PathLike) else None
-    protect([model_file, *_files_of(sources)], files)
+    protect([file_of(model), *_files_of(sources)], files)
     if len(files) == 2 and files[0].suffix and real(files[0]) == real(files[1]):
         raise LineamentError("the results and the overlay cannot be one file")
     with ExitStack() as stack:
@@ -184,8 +188,14 @@ def track_to_file(
                 **options,
             )
         planner = Planner(rows, recipe, style, resume, run.made_this_way, run.summary, stack)
-        run.track_all(planner.plan(sources, output, draw), jobs, progress)
+        work = planner.plan(sources, output, draw)
+        run = replace(run, has_spare_core=len(work) < (jobs or core_count()))
+        run.track_all(work, jobs, progress)
     return run.summary
+
+
+def _is_on_disk(source: str | Path | int) -> bool:
+    return not (isinstance(source, int) or is_stream(Path(source)))
 
 
 def _files_of(sources: list[Source]) -> Iterator[Path]:
@@ -204,6 +214,8 @@ class _Run:
     clip: Video
     style: Style
     remove_pose: bool
+    seeks_faces: bool
+    has_spare_core: bool = False
     summary: Summary = field(default_factory=lambda: Summary("video"))
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -245,6 +257,9 @@ class _Run:
                 if planned.results and stream is None:
                     write = stack.enter_context(text_writer(planned.results.path))
                     write(self.rows.header())
+                # A camera or a pipe may never give the frame for which closing would wait.
+                if self.has_spare_core and _is_on_disk(video.source):
+                    frames = stack.enter_context(closing(read_ahead(frames)))
                 shown = progress(chain([first], frames), "Tracking", video.length)
                 self._follow(video, shown, write, film)
                 notes["damaged"] = bool(video.fault)
@@ -264,11 +279,13 @@ class _Run:
         tracker = self.new_tracker()
         rows = self.rows.for_a_video()
         name = str(video.source)
+        found_any = False
         try:
             for frame in frames:
                 if self.stop.is_set():
                     raise KeyboardInterrupt
                 fits = tracker.update(frame.pixels, frame.time)
+                found_any = found_any or bool(fits)
                 if write:
                     write(rows.text(name, frame, fits, tracker.lost))
                 if film:
@@ -281,6 +298,8 @@ class _Run:
                 raise
         except ImageError as error:
             video.fault = str(error)
+        if self.seeks_faces and not found_any:
+            _log.warning("No face was found in %s. Other objects need a model of their own.", name)
 
     def made_this_way(self, source: str, path: Path) -> bool:
         """Whether the file begins as tracking would now, and ends where it would."""

@@ -1,6 +1,7 @@
 """Outputs that are written at the end, whole: one file, or a folder with a file a shape."""
 
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,12 +12,15 @@ from lineament.batch.outputs import refuse_to_resume, require_recipe, write_piec
 from lineament.batch.summary import Summary, tally
 from lineament.core.errors import DatasetError, LineamentError
 from lineament.core.files import real, remove_leftovers, writing
+from lineament.core.parallel import in_order
 from lineament.datasets.dataset import Sample
 from lineament.datasets.formats.shape_files import ShapeFileWriter
 from lineament.datasets.read import stream_samples
 from lineament.datasets.registry import FORMATS
 from lineament.datasets.spool import Spool
 from lineament.datasets.writer import Writer
+
+_WRITERS = 8  # Threads. Each file waits for the disk, which serves many in the time of one.
 
 
 class WholeFile:
@@ -116,32 +120,8 @@ class ShapeFolder(WholeFile):
 
     def write(self, writer: Writer, samples: Iterable[Sample], summary: Summary) -> None:
         assert isinstance(writer, ShapeFileWriter)
-        last_folder = None
-
-        def cleared() -> Iterator[Sample]:
-            for sample in samples:
-                if (present := self._place(sample.name)) not in seen:
-                    seen.add(present)
-                    self._remove_shapes_of(present)
-                yield sample
-
-        seen = Spool()
         self.enter()
-        for file, pieces in writer.files(cleared()):
-            if file.parent != last_folder and str(file.parent) not in seen:
-                seen.add(str(file.parent))
-                remove_leftovers(file.parent)
-            last_folder = file.parent
-            if not writer.is_shape_file(file):
-                write_pieces(file, pieces)
-                continue
-            self._require_replaceable(file)
-            entry = Entry(
-                self._name_of(file), self._maker.recipe, self._place(writer.image_written)
-            )
-            self._ledger.put(entry)
-            write_pieces(file, pieces)
-            self._ledger.finish(entry)
+        deque(in_order(self._write_shapes, self._shape_files(writer, samples), _WRITERS), 0)
         for entry in self._ledger.made_otherwise(self._maker.recipe, writer.format.ending):
             tally(summary, "earlier", self.path / entry.name)
 
@@ -156,6 +136,36 @@ class ShapeFolder(WholeFile):
     def _own_name(self) -> str:
         """Of the entry that says where the folder has lain."""
         return f".{self._format}-folder"
+
+    def _shape_files(
+        self, writer: ShapeFileWriter, samples: Iterable[Sample]
+    ) -> Iterator[tuple[Entry, str]]:
+        """Each one's entry and text, once the way is clear. The other files are written here."""
+        seen = Spool()  # Images and folders.
+
+        def cleared() -> Iterator[Sample]:
+            for sample in samples:
+                if (present := self._place(sample.name)) not in seen:
+                    seen.add(present)
+                    self._remove_shapes_of(present)
+                yield sample
+
+        for file, pieces in writer.files(cleared()):
+            if str(file.parent) not in seen:
+                seen.add(str(file.parent))
+                remove_leftovers(file.parent)
+            if writer.is_shape_file(file):
+                self._require_replaceable(file)
+                image = self._place(writer.image_written)
+                yield Entry(self._name_of(file), self._maker.recipe, image), "".join(pieces)
+            else:
+                write_pieces(file, pieces)
+
+    def _write_shapes(self, shape_file: tuple[Entry, str]) -> None:
+        entry, text = shape_file
+        self._ledger.put(entry)
+        write_pieces(self.path / entry.name, [text])
+        self._ledger.finish(entry)
 
     def _remove_shapes_of(self, place: str) -> None:
         """An image may now have fewer, and the rest must not pass for this run's."""

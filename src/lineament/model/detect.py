@@ -1,7 +1,6 @@
 """`detect`: where the faces are, with no landmarks."""
 
 import math
-import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +13,9 @@ from lineament.detection.detection import Detection
 from lineament.detection.registry import DetectorChoice, get_detector
 from lineament.images.read import ImageSource, Reduced, as_pixels
 from lineament.model.arguments import check_max_faces, check_min_face, checked_logit
+from lineament.model.choice import ModelChoice, chosen
 from lineament.model.face_scanner import FaceScanner
-from lineament.model.model import Model, load
+from lineament.model.model import load
 from lineament.model.reduced_decode import first_decoding
 
 _SAME_FACE = 0.3  # Intersection over union. Boxes are rougher than fits.
@@ -60,9 +60,9 @@ class _BoxFinder(FaceScanner[Detection]):
         return face.box
 
 
-def detector_of(model: Model | str | os.PathLike[str]) -> str:
+def detector_of(model: ModelChoice) -> str:
     """The name of the detector that gives a model's boxes."""
-    model = model if isinstance(model, Model) else load(model)
+    model = chosen(model)
     if not model.scheme.is_face:
         raise LineamentError(f"only faces have boxes alone, and {model.name} is not of faces")
     return model.detector

@@ -27,6 +27,7 @@ _GAZE = (0, 255, 255)
 _SIGHT = 120  # The length of a line of gaze, where a face is 150 across.
 _CROSS = np.array([[(-1, -1), (1, 1)], [(-1, 1), (1, -1)]])
 _TALLEST_TEXT = 400  # px
+_FEW_POINTS = 20  # A small object with fewer has room for dots that show in the whole picture.
 
 
 class Boxed(Protocol):
@@ -104,8 +105,11 @@ def _draw_points(canvas: UInt8Array, fit: Fit, unit: float, ellipses: bool) -> N
         rings = _ellipses(fit.points[present], fit.covariance[present])
         draw_lines(canvas, rings, _ELLIPSE, thickness)
     hidden = present & (fit.visibility < 0.5)
-    draw_dots(canvas, fit.points[~hidden], _POINT, unit + 0.5)
-    crosses = fit.points[hidden, None, None] + 1.2 * (unit + 0.5) * _CROSS
+    radius = unit + 0.5
+    if len(fit) < _FEW_POINTS and not fit.scheme.is_face:
+        radius = max(radius, min(max(canvas.shape) / 256, box_size(fit.box) / 8))
+    draw_dots(canvas, fit.points[~hidden], _POINT, radius)
+    crosses = fit.points[hidden, None, None] + 1.2 * radius * _CROSS
     draw_lines(canvas, crosses.reshape(-1, 2, 2), _HIDDEN, thickness)
 
 

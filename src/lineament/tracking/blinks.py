@@ -1,10 +1,9 @@
 """`BlinkFinder`: when tracked faces shut their eyes, and for how long."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
-
-import numpy as np
 
 from lineament.core.errors import LineamentError
 from lineament.model.fit import Fit
@@ -158,12 +157,11 @@ class BlinkFinder:
             if not (sides := _visible_eyes(face)) or face.eyes is None:
                 continue
             # The more open eye speaks for both.
-            chance = float(face.eyes.shut[sides].min())
-            gaps = np.linalg.norm(
-                face.eyes.lids[sides, _UPPER] - face.eyes.lids[sides, _LOWER], axis=1
-            )
+            chance = min(face.eyes.shut.item(side) for side in sides)
+            middles = face.eyes.lids[:, (_UPPER, _LOWER)].tolist()
+            gap = max(math.dist(*middles[side]) for side in sides)
             lids = self._lids.setdefault(number, _Lids(time))
-            if (start := lids.see(time, chance, float(gaps.max()), self._longest)) is not None:
+            if (start := lids.see(time, chance, gap, self._longest)) is not None:
                 is_blink = lids.was_seen_open and time - start <= self._longest
                 ended.append(Closure(number, start, time, is_blink))
                 lids.was_seen_open = True
@@ -171,9 +169,6 @@ class BlinkFinder:
 
 
 def _visible_eyes(face: Fit) -> list[int]:
-    groups = face.scheme.groups
-    return [
-        side
-        for side, eye in enumerate(("right_eye", "left_eye"))
-        if eye not in groups or face.visibility[list(groups[eye])].mean() >= 0.5
-    ]
+    chances = face.visibility.tolist()
+    eyes = (face.scheme.groups.get(name, ()) for name in ("right_eye", "left_eye"))
+    return [side for side, eye in enumerate(eyes) if sum(chances[i] for i in eye) >= len(eye) / 2]

@@ -1,7 +1,6 @@
 """`BoxTracker`: faces' boxes with lasting ids, and no landmarks."""
 
 import math
-import os
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -15,8 +14,9 @@ from lineament.detection.registry import DetectorChoice, get_detector
 from lineament.fitting.cascade import Outcome
 from lineament.images.read import ImageSource, as_pixels
 from lineament.model.arguments import check_min_face, checked_logit
+from lineament.model.choice import ModelChoice
 from lineament.model.detect import FaceBox, detect, detector_of
-from lineament.model.model import DEFAULT_MODEL, Model
+from lineament.model.model import DEFAULT_MODEL
 from lineament.tracking.appearance import BoxAppearanceModel
 from lineament.tracking.roster import MAX_GAP, Found, Roster, check_seconds
 from lineament.tracking.track import OF_BOXES, Moment
@@ -89,7 +89,7 @@ class BoxTracker:
 
     def __init__(
         self,
-        model: Model | str | os.PathLike[str] = DEFAULT_MODEL,
+        model: ModelChoice = DEFAULT_MODEL,
         *,
         max_faces: int | None = None,
         min_face: float | None = None,

@@ -1,7 +1,6 @@
 """`Tracker`: landmarks with steady points and lasting ids, frame after frame."""
 
 import math
-import os
 
 from lineament.core.arrays import Float64Array
 from lineament.core.boxes import KeptBoxes
@@ -14,8 +13,9 @@ from lineament.fitting.ensemble import averaged
 from lineament.fitting.following import GROWTH, PRESENT
 from lineament.images.read import ImageSource, as_pixels
 from lineament.model.arguments import check_effort
+from lineament.model.choice import ModelChoice, chosen
 from lineament.model.fit import Fit
-from lineament.model.model import DEFAULT_MODEL, Model, load
+from lineament.model.model import DEFAULT_MODEL
 from lineament.tracking.appearance import AppearanceModel
 from lineament.tracking.mirroring import MirrorCorrection
 from lineament.tracking.roster import MAX_GAP, Found, Roster, check_seconds
@@ -66,7 +66,7 @@ class Tracker:
 
     def __init__(
         self,
-        model: Model | str | os.PathLike[str] = DEFAULT_MODEL,
+        model: ModelChoice = DEFAULT_MODEL,
         *,
         smoothing: bool = True,
         max_faces: int | None = None,
@@ -79,7 +79,7 @@ class Tracker:
     ) -> None:
         check_seconds(detect_every=detect_every)
         check_effort(effort)
-        self.model = model if isinstance(model, Model) else load(model)
+        self.model = chosen(model)
         self._finder = self.model.finder(min_face, threshold=threshold, detector=detector)
         self._roster = Roster(AppearanceModel(self.model.cascade.mean), max_faces, max_gap, OF_FITS)
         self._smoothing = smoothing
