@@ -105,6 +105,29 @@ def test_joined_recordings_run_on(tmp_path, second_begins):
     assert_plays(joined, np.arange(40) / 25, [*range(20)] * 2)
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
+@pytest.mark.parametrize("harm", ["none", "cut", "holed"])
+def test_threads_decode_the_same_frames_even_of_a_damaged_file(tmp_path, monkeypatch, name, harm):
+    noise = np.random.default_rng(0).integers(0, 256, (COUNT, 48, 64, 3), np.uint8)
+    data = bytearray(film(tmp_path / name, noise).read_bytes())
+    middle = len(data) // 2
+    if harm == "holed":
+        data[middle : middle + 6000] = bytes(6000)
+    elif harm == "cut" and name != "a.mp4":  # Its index is at its end.
+        del data[middle:]
+    (tmp_path / name).write_bytes(data)
+
+    def read():
+        video = lineament.Video(tmp_path / name, start=0.1)
+        return [frame[:2] for frame in video], video.fault
+
+    alone = read()
+    monkeypatch.setattr("lineament.images.video_file._WORTH_THREADS", 0)
+    monkeypatch.setattr("lineament.images.video_file.core_count", lambda: 4)
+    assert len(alone[0]) > 10
+    assert read() == alone
+
+
 def copied(source, target, restamp):
     with av.open(str(source)) as old, av.open(str(target), "w") as new:
         stream = new.add_stream_from_template(old.streams.video[0])

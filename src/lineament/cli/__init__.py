@@ -111,8 +111,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         take_over_process()
     logging.getLogger("lineament").handlers = [_ToStderr()]
-    # Pillow's remarks on large images and odd metadata are not the user's to act on.
-    warnings.filterwarnings("ignore", module="PIL")
+    # The decoders' remarks on large images and odd metadata are not the user's to act on.
+    warnings.filterwarnings("ignore", module="PIL|pydicom")
     try:
         with _stopping_cleanly(), guarded_stdout():
             app(arguments, prog_name="lineament")

@@ -1,6 +1,5 @@
 """`lineament evaluate`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +15,7 @@ from lineament.cli.options import (
     Scale,
     SchemeName,
     StrategyName,
+    say,
 )
 from lineament.core.bundled import DEFAULT_MODEL
 from lineament.core.errors import LineamentError, missing_extra
@@ -119,7 +119,13 @@ def evaluate(
     else:
         _print_tables(results, by_landmark)
     for note in notes(results):
-        print(note, file=sys.stderr)
+        say(note)
+    for name, one in models.items():
+        if one.name == data.name:
+            say(
+                f"{name} is named after this data set. If it learnt from these images, its errors "
+                f"on them are far too low: `lineament info {name}` has those on held-out images."
+            )
     if report is not None:
         lineament.write_report(results, report)
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -18,7 +18,7 @@ from lineament.core.listing import natural_order
 from lineament.images import read
 from lineament.images.camera import camera_pictures
 from lineament.images.sound import Soundtrack
-from lineament.images.video_file import SLACK, open_video
+from lineament.images.video_file import SLACK, VideoFile, open_video
 
 _WRITTEN = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TICK = Fraction(1, 90_000)  # seconds
@@ -141,14 +141,32 @@ class Video:
             raise ImageError(f"{path} has no frames from {self.start:g} s on")
 
     def _from_file(self, path: Path) -> Iterator[VideoFrame]:
+        last = None
         with open_video(path, self.fps) as file:
             self.length = (
                 round(max(min(file.duration, self.end) - self.start, 0) * file.rate) or None
             )
-            try:
-                yield from map(VideoFrame._make, file.frames(self.start, self.end, self.grey))
-            finally:
-                self.fault = file.fault
+            if not file.use_threads():
+                yield from self._frames_of(file, self.start)
+                return
+            with suppress(ImageError):
+                for frame in file.frames(self.start, self.end, self.grey):
+                    if file.fault:
+                        break
+                    last = VideoFrame(*frame)
+                    yield last
+                if not file.fault:
+                    return
+        # With threads, FFmpeg can lose the good frames around a damaged one.
+        with open_video(path, self.fps) as file:
+            frames = self._frames_of(file, last.time if last else self.start)
+            yield from (frame for frame in frames if last is None or frame.number > last.number)
+
+    def _frames_of(self, file: VideoFile, start: float) -> Iterator[VideoFrame]:
+        try:
+            yield from map(VideoFrame._make, file.frames(start, self.end, self.grey))
+        finally:
+            self.fault = file.fault
 
 
 def _is_still(path: Path) -> bool:

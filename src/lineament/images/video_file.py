@@ -9,6 +9,7 @@ from typing import Any
 
 from lineament.core.arrays import UInt8Array
 from lineament.core.errors import ImageError, missing_extra
+from lineament.core.parallel import core_count
 from lineament.images.bit_depth import MOST_PIXELS
 from lineament.images.frame_pixels import Display
 from lineament.images.frame_times import Clock, Reordering
@@ -21,6 +22,8 @@ VIDEO_SUFFIXES = (
 SLACK = 1e-6  # s, so that a frame at exactly `start` is not lost to rounding.
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "vp9", "av1", "libdav1d", "mpeg2video", "mpeg4")
 _DECODING_STAMPS_ONLY = ("avi", "asf")
+_WORTH_THREADS = 640 * 480  # pixels
+_MOST_THREADS = 8  # Each holds a frame or two, and the tracker could not keep up with more.
 _STEADY = 1.0  # s. Packets whose stamps are further apart than this are not skipped unread.
 
 
@@ -74,6 +77,15 @@ class VideoFile:
         self._reached = 0.0
         self._packet_count = 0
         self._reordering = Reordering()
+
+    def use_threads(self) -> bool:
+        """Whether it will now decode several frames at once. After a fault, read it again."""
+        is_large = self._codec.width * self._codec.height >= _WORTH_THREADS
+        if not (is_large and core_count() > 1 and self._path.is_file()):
+            return False
+        self._codec.thread_type = "AUTO"
+        self._codec.thread_count = min(core_count(), _MOST_THREADS)
+        return True
 
     def frames(
         self, start: float, end: float, grey: bool
