@@ -1,6 +1,7 @@
 """Each job beside the fastest peer that does it, and `find` beside the least that it could take."""
 
 import tempfile
+import time
 import timeit
 from dataclasses import replace
 from pathlib import Path
@@ -18,19 +19,19 @@ from lineament.fitting.multiview import FIVE_POINTS
 
 _DETECT = "Detect a face's box"
 _FIT = "Fit a face from a box"
-# For each job: the worker's task, our model, and the peer's name and tool.
+_OURS = tool("lineament")
+_MESH = ("MediaPipe's mesh", tool("mediapipe"))
+_IRISES = ("MediaPipe with irises", tool("mediapipe", irises=True))
+_STASM = ("Stasm", tool("stasm"))
+# For each job: the worker's task, our tool, and the peer's name and tool.
 _JOBS = {
-    "Find a face": ("find", "face68", "MediaPipe's mesh", tool("mediapipe")),
-    "Find it in 3D, with gaze": (
-        "3d",
-        "face68",
-        "MediaPipe with irises",
-        tool("mediapipe", irises=True),
-    ),
-    _DETECT: ("detect", "face68", "MediaPipe, short range", tool("mediapipe")),
-    _FIT: ("fit", "face68", "dlib", tool("dlib")),
-    "Fit `stasm77` from pins": ("pinned", "stasm77", "Stasm", tool("stasm")),
-    "Track a face for a frame": ("track", "face68", "MediaPipe, tracking", tool("mediapipe")),
+    "Find a face": ("find", _OURS, *_MESH),
+    "The same with `min_face=0.05`": ("find", tool("lineament", min_face=0.05), *_MESH),
+    "Find it in 3D, with gaze": ("3d", _OURS, *_IRISES),
+    _DETECT: ("detect", _OURS, "MediaPipe, short range", tool("mediapipe")),
+    _FIT: ("fit", _OURS, "dlib", tool("dlib")),
+    "Fit `stasm77` from pins": ("pinned", tool("lineament", model="stasm77"), *_STASM),
+    "Track a face for a frame": ("track", _OURS, *_MESH),
 }
 _ENLARGEMENT = 10**0.5  # Of each side.
 _TRACKED_FACES = 4
@@ -44,22 +45,23 @@ def report(data):
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         large = [_enlarged(sample, folder) for sample in faces]
-        for job, (task, model, peer, theirs) in _JOBS.items():
-            tools = {"Lineament": tool("lineament", model=model), peer: theirs}
-            ours[job], its = _times(tools, task, faces)
-            rows.append([job, peer, significant(ours[job]), significant(its)])
-            rows[-1].append(f"{its / ours[job]:.1f}×")
-            if task == "track":  # The made-up videos have one size.
-                rows[-1].append("")
-            else:
-                own, its = _times(tools, task, large)
-                rows[-1].append(f"{its / own:.1f}×")
+        for job, (task, our_tool, peer, its_tool) in _JOBS.items():
+            tools = {"Lineament": our_tool, peer: its_tool}
+            usual = _times(tools, task, faces)
+            # The made-up videos have only one size.
+            tenfold = "" if task == "track" else _lead(*_times(tools, task, large))
+            rows.append([job, peer, *map(significant, usual), _lead(*usual), tenfold])
+            ours[job] = usual[0]
     table(
         f"Each job is timed beside the fastest peer, on {len(faces)} of IMM's 640×480 photos:",
         ["Job", "Peer", "Lineament, ms", "Peer, ms", "Speed over the peer's", "At 10× the pixels"],
         rows,
     )
     report_floor(ours[_DETECT], ours[_FIT])
+
+
+def _lead(ours, theirs):
+    return f"{theirs / ours:.1f}×"
 
 
 def _enlarged(sample, folder):
@@ -113,7 +115,8 @@ def report_floor(detector_ms, landmarks_ms):
 
 def _clock_rate(steps=20_000_000):
     """In Hz. It is measured, since a busy core runs well above its nominal rate."""
-    return 4 * steps / min(timeit.repeat(lambda: _four_cycles_each(steps), number=1, repeat=10))
+    timer = timeit.Timer(lambda: _four_cycles_each(steps), timer=time.thread_time)
+    return 4 * steps / min(timer.repeat(10, number=1))
 
 
 @numba.njit
