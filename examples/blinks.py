@@ -10,8 +10,11 @@ given = parser.parse_args()
 
 tracker = lineament.Tracker()
 blinks = lineament.BlinkFinder()
-for frame in lineament.Video(given.video, grey=True):
-    faces = tracker.update(frame.pixels, frame.time)
-    for person, start, end, is_blink in blinks.update(faces, frame.time):
-        deed = "blinks" if is_blink else f"has their eyes shut for {end - start:.2f} s"
-        print(f"{start:.2f} s: person {person} {deed}")
+try:
+    for frame in lineament.Video(given.video, grey=True):
+        faces = tracker.update(frame.pixels, frame.time)
+        for person, start, end, is_blink in blinks.update(faces, frame.time):
+            deed = "blinks" if is_blink else f"has their eyes shut for {end - start:.2f} s"
+            print(f"{start:.2f} s: person {person} {deed}")
+except lineament.LineamentError as error:
+    parser.error(str(error))

@@ -1,10 +1,12 @@
-"""Blur every face in a video: python examples/blur.py VIDEO BLURRED.mp4
+"""Blur every face in a photo or a video: python examples/blur.py INPUT BLURRED
 
-A missed face is worse than a blurred lamp, so the threshold is low, and a face stays blurred for a
-moment after it was last seen. Watch the result before you publish it.
+BLURRED is a photo or a silent video, according to its ending. A missed face is worse than a blurred
+lamp, so the threshold is low, and a face stays blurred for a moment after it was last seen. Faces
+can still be missed: look at the result before you publish it.
 """
 
 import argparse
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,25 +15,53 @@ from PIL import Image, ImageFilter
 import lineament
 from lineament.images.video import video_writer
 
+PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
 HELD = 0.3  # seconds
+SMALLEST = 16  # px
 MARGIN = 0.35  # Of a face's box, which runs only from the brows to the chin.
 
+
+@cache
+def tracker_for(shape):
+    """Plain frames and frames with a border each have their own."""
+    min_face = min(SMALLEST / max(shape), 0.05)
+    return lineament.BoxTracker(min_face=min_face, threshold=0.3, hold=HELD)
+
+
+def boxes_in(pixels, time):
+    # A face that the frame's edge cuts in half looks whole beside its mirror image.
+    for border in (0, min(pixels.shape[:2]) // 4):
+        padded = np.pad(pixels, [(border, border), (border, border), (0, 0)], "symmetric")
+        for face in tracker_for(padded.shape).update(padded, time):
+            yield np.subtract(face.box, border)
+
+
+def blurred(frame):
+    picture = Image.fromarray(frame.pixels).convert("RGB")
+    for box in list(boxes_in(np.asarray(picture), frame.time)):
+        margin = MARGIN * (box[2] - box[0])
+        window = box + (-margin, -margin, margin, margin)
+        window = window.clip(0, picture.size * 2).round().astype(int).tolist()
+        picture.paste(picture.crop(window).filter(ImageFilter.BoxBlur(margin)), window[:2])
+    return picture
+
+
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("video", type=Path)
+parser.add_argument("input", type=Path)
 parser.add_argument("blurred", type=Path)
 given = parser.parse_args()
 if given.blurred.exists():
     parser.error(f"{given.blurred} exists already")
 
-tracker = None
-with video_writer(given.blurred) as add:
-    for frame in lineament.Video(given.video):
-        picture = Image.fromarray(frame.pixels)
-        smallest = min(16 / max(picture.size), 0.05)
-        tracker = tracker or lineament.BoxTracker(min_face=smallest, threshold=0.3, hold=HELD)
-        for face in tracker.update(frame.pixels, frame.time):
-            x0, y0, x1, y1 = face.box
-            margin = MARGIN * (x1 - x0)
-            window = [round(edge) for edge in (x0 - margin, y0 - margin, x1 + margin, y1 + margin)]
-            picture.paste(picture.crop(window).filter(ImageFilter.BoxBlur(margin)), window[:2])
-        add(np.asarray(picture), frame.time)
+video = lineament.Video(given.input)  # A photo is a video of one frame.
+try:
+    if given.blurred.suffix.lower() in PHOTO_ENDINGS:
+        blurred(next(iter(video))).save(given.blurred, quality=95)
+    else:
+        with video_writer(given.blurred) as add:
+            for frame in video:
+                add(np.asarray(blurred(frame)), frame.time)
+except (lineament.LineamentError, OSError) as error:
+    parser.error(str(error))
+if video.fault:
+    parser.error(f"{given.blurred} is not complete: {video.fault}")

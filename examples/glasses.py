@@ -14,6 +14,12 @@ for name in ("photo", "output"):
 given = parser.parse_args()
 if Path(given.output).resolve() == Path(given.photo).resolve():
     parser.error("the output would overwrite the photo")
+try:
+    faces = lineament.find(given.photo)
+except lineament.LineamentError as error:
+    parser.error(str(error))
+if not faces:
+    parser.error(f"found no face in {given.photo}")
 
 # Wires in the head's own coordinates: centimetres from between the eyeballs, with y down, z back.
 turn = np.linspace(0, 2 * np.pi, 80)
@@ -28,7 +34,7 @@ ZOOM = 3  # Drawn large and then reduced, for smooth edges.
 photo = Image.fromarray(lineament.read_image(given.photo)).convert("RGB")
 frames = Image.new("L", (photo.width * ZOOM, photo.height * ZOOM))
 pen = ImageDraw.Draw(frames)
-for face in lineament.find(given.photo):
+for face in faces:
     matrix = face.pose.matrix
     centimetre = np.linalg.norm(matrix[0, :3])
     for wire in wires:

@@ -1,6 +1,8 @@
 """Load an interview into pandas, and sum up each person: python examples/interview.py VIDEO FOLDER
 
 The video is tracked into a CSV file in FOLDER, which a second run takes up. It needs pandas.
+Each row is a person. `smiling` and `at_camera` are fractions of their frames, and `mean_yaw` is in
+degrees.
 """
 
 import argparse
@@ -20,9 +22,15 @@ parser.add_argument("folder", type=Path)
 given = parser.parse_args()
 
 results = given.folder / f"{given.video.stem}.csv"
-if lineament.track_to_file(given.video, results, resume=True).failed:
+try:
+    summary = lineament.track_to_file(given.video, results, resume=True)
+except lineament.LineamentError as error:
+    parser.error(str(error))
+if summary.failed:
     parser.error(f"{given.video} could not be read whole")
 table = pd.read_csv(results)
+if not table["found"].any():
+    parser.error(f"found no face in {given.video}")
 
 # Frames need not be evenly spaced, so each lasts until the next.
 times = table["time"].drop_duplicates()

@@ -15,10 +15,16 @@ parser.add_argument("--colour", type=ImageColor.getrgb, default="seagreen", help
 given = parser.parse_args()
 if Path(given.output).resolve() == Path(given.photo).resolve():
     parser.error("the output would overwrite the photo")
+try:
+    faces = lineament.find(given.photo)
+except lineament.LineamentError as error:
+    parser.error(str(error))
+if not faces:
+    parser.error(f"found no face in {given.photo}")
 
 photo = np.atleast_3d(lineament.read_image(given.photo)) * np.ones(3)
 grey = photo.mean(axis=2, keepdims=True)
-for face in lineament.find(given.photo):
+for face in faces:
     iris = face.mask("iris")[..., None]  # The lids clip it, so a shut eye is left alone.
     if iris.any():
         # The iris keeps its shading: the pupil stays dark, and a glint stays white.

@@ -14,9 +14,15 @@ for name in ("photo", "output"):
 given = parser.parse_args()
 if Path(given.output).resolve() == Path(given.photo).resolve():
     parser.error("the output would overwrite the photo")
+try:
+    faces = lineament.find(given.photo, effort=2)
+except lineament.LineamentError as error:
+    parser.error(str(error))
+if not faces:
+    parser.error(f"found no face in {given.photo}")
 
 photo = np.atleast_3d(lineament.read_image(given.photo)) * np.ones(3)
-for face in lineament.find(given.photo, effort=2):
+for face in faces:
     eyes = face.mask("left_eye") + face.mask("right_eye")
     for mask, gain in ((face.mask("lips"), (1.05, 0.7, 0.78)), (eyes, (1.2, 1.2, 1.2))):
         photo *= 1 + mask[..., None] * np.subtract(gain, 1)

@@ -1,0 +1,56 @@
+"""The example scripts, on a newcomer's inputs and mistakes."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lineament
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def example(line):
+        monkeypatch.setattr(sys, "argv", line.split())
+        runpy.run_path(str(EXAMPLES / sys.argv[0]))
+
+    return example
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_face_that_the_edge_of_a_photo_cuts_in_half_is_blurred(example, portrait, mode):
+    half = Image.fromarray(portrait[:300, :220]).convert(mode)
+    half.save("half.png")
+    example("blur.py half.png blurred.png")
+    before = np.asarray(half.convert("L"), float)
+    after = lineament.read_image("blurred.png", grey=True).astype(float)
+    eye = np.s_[92:110, 192:214]
+    assert after[eye].std() < before[eye].std() / 3
+    assert np.abs(after[260:] - before[260:]).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("blur.py absent.jpg out.png", "absent.jpg"),
+        ("blur.py wall.png out.xyz", "out.xyz"),
+        ("blur.py wall.png wall.png", "exists already"),
+        ("glasses.py absent.jpg out.png", "absent.jpg"),
+        ("glasses.py wall.png out.png", "no face"),
+        ("retouch.py wall.png out.png", "no face"),
+        ("recolour.py wall.png out.png", "no face"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_file(example, line, cause, capsys, tmp_path):
+    Image.new("RGB", (64, 64)).save("wall.png")
+    with pytest.raises(SystemExit):
+        example(line)
+    assert cause in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["wall.png"]
