@@ -15,7 +15,7 @@ from lineament.detection.detection import Detection, Detector
 from lineament.detection.registry import DETECTORS
 
 FIXTURES = Path(__file__).parent / "fixtures"
-ANNOTATED = ["0.2.0", "0.3.0"]
+ANNOTATED = ["0.2.0", "0.3.0", "0.4.0"]
 # Each model, and the fits that its release recorded.
 MODELS = {
     f"{path.parent.name}/{path.name}": path.with_suffix(".json")
@@ -58,7 +58,7 @@ def contents(path):
 
 def test_no_fixture_has_gone_missing():
     releases = [name.split("/")[0] for name in MODELS]
-    assert [releases.count(release) for release in ("0.1.0", *ANNOTATED)] == [9, 9, 10]
+    assert [releases.count(release) for release in ("0.1.0", *ANNOTATED)] == [9, 9, 10, 8]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -99,6 +99,12 @@ def test_a_released_model_of_a_custom_face_scheme_still_uses_the_face_detector(r
     (fit,) = model.find(np.pad(doll, ((0, 0), (300, 0)), mode="edge"))
     from_its_box = read_json(FIXTURES / release / "doll.json")[0]["points"]
     assert_allclose(fit.points - (300, 0), from_its_box, rtol=0, atol=0.5)
+
+
+def test_a_released_model_keeps_its_part_networks():
+    model = lineament.load(FIXTURES / "0.4.0" / "parts.lineament")
+    assert model.search is not None
+    assert model.closer is not None
 
 
 @pytest.mark.parametrize("release", ANNOTATED)
