@@ -17,29 +17,29 @@ from lineament.images.video import video_writer
 
 PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
 HELD = 0.3  # seconds
-SMALLEST = 16  # px
+SMALLEST = 12  # px
 MARGIN = 0.35  # Of a face's box, which runs only from the brows to the chin.
 
 
 @cache
-def tracker_for(shape):
-    """Plain frames and frames with a border each have their own."""
+def tracker_for(shape, threshold):
     min_face = min(SMALLEST / max(shape), 0.05)
-    return lineament.BoxTracker(min_face=min_face, threshold=0.3, hold=HELD)
+    return lineament.BoxTracker(min_face=min_face, threshold=threshold, hold=HELD)
 
 
 def boxes_in(pixels, time):
-    # A face that the frame's edge cuts in half looks whole beside its mirror image.
-    for border in (0, min(pixels.shape[:2]) // 4):
-        padded = np.pad(pixels, [(border, border), (border, border), (0, 0)], "symmetric")
-        for face in tracker_for(padded.shape).update(padded, time):
-            yield np.subtract(face.box, border)
+    # A face that the frame's side cuts in half looks whole beside its mirror image. Anything
+    # symmetric looks a little like a face, so that second search has a higher threshold.
+    for border, threshold in ((0, 0.3), (min(pixels.shape[:2]) // 4, 0.7)):
+        padded = np.pad(pixels, [(0, 0), (border, border), (0, 0)], "symmetric")
+        for face in tracker_for(padded.shape, threshold).update(padded, time):
+            yield np.subtract(face.box, (border, 0, border, 0))
 
 
 def blurred(frame):
     picture = Image.fromarray(frame.pixels).convert("RGB")
     for box in list(boxes_in(np.asarray(picture), frame.time)):
-        margin = MARGIN * (box[2] - box[0])
+        margin = MARGIN * float(box[2] - box[0])
         window = box + (-margin, -margin, margin, margin)
         window = window.clip(0, picture.size * 2).round().astype(int).tolist()
         picture.paste(picture.crop(window).filter(ImageFilter.BoxBlur(margin)), window[:2])
