@@ -590,3 +590,16 @@ def test_the_list_shows_long_names_keeps_the_keys_and_passes_a_bad_image(desk, f
     assert not tab.page.locator("#images .chosen").evaluate(cut)
     assert not tab.page.locator("html").evaluate(cut)
     assert "proposed" in tab.text("#legend")
+
+
+def test_clicks_place_points_that_lie_close_together_and_go_on_after_a_correction(desk, folder):
+    tab = desk.start(folder, LEAF)
+    points = LEAVES[0].points.copy()
+    points[1] = points[0] + (1.2, 0)
+    tab.click(*points[:2])
+    tab.page.mouse.dblclick(*tab.on_screen(points[2]))
+    tab.settle()
+    points[2] += 8
+    tab.drag(2, points[2])
+    tab.click(*points[3:])
+    assert_allclose(tab.points, points, atol=2 * A_CLICK)

@@ -6,7 +6,7 @@ import { move, pin, place, unpin } from "./points.js";
 import { addRulerEnd } from "./ruler.js";
 import { refitted } from "./saving.js";
 import { askOnce } from "./server.js";
-import { chosenShape, editable, editing, ids, kindOf, render, state, stopped } from "./state.js";
+import { chosenShape, editable, editing, ids, kindOf, labelOf, render, say, state, stopped, unplaced } from "./state.js";
 import { inputHere } from "./steps.js";
 import { boundsOf, view } from "./view.js";
 
@@ -16,6 +16,7 @@ const SLIP = 4; // A press that moves less than this is a click; or if it is hel
 const LEAST_BOX = 10;
 const NOTCH = 50; // A mouse wheel moves at least this far at once, and only up and down.
 const HELD_MS = 400;
+const DOUBLE_CLICK_MS = 400;
 const GESTURE_GAP_MS = 200;
 
 const canvas = $("canvas");
@@ -97,11 +98,25 @@ function travel(event) {
   render();
 }
 
+// While a point waits for its place, a click gives it one, however near another point is.
+function chooses({ grabbed }) {
+  if (!grabbed) return false;
+  const waiting = editing() ? kindOf(chosenShape(), state.landmark) === "unplaced" : unplaced(chosenShape()).length;
+  if (waiting && grabbed.shape.id === state.shapeId) return false;
+  return !(waiting || editing()) || grabbed.apart < GRAB_WHILE_PLACING;
+}
+
+let lastClick = { began: -Infinity };
 function click(drag, event) {
-  const placing = editing() || kindOf(chosenShape(), state.landmark) === "unplaced";
+  const isSecond = drag.began - lastClick.began < DOUBLE_CLICK_MS && distance(drag.from, lastClick.from) < SLIP / 2;
+  lastClick = drag;
   if (state.tool === "ruler") addRulerEnd(view.toImage(drag.from));
-  else if (drag.grabbed && (!placing || drag.grabbed.apart < GRAB_WHILE_PLACING)) chooseGrabbed(drag.grabbed);
-  else if (!state.tool) place(view.toImage(drag.from), event.shiftKey);
+  else if (state.tool || (isSecond && !event.shiftKey)) return;
+  else if (!chooses(drag)) place(view.toImage(drag.from), event.shiftKey);
+  else {
+    chooseGrabbed(drag.grabbed);
+    if (editing()) inputHere(() => say(`That chose point ${labelOf(state.landmark)}. To add a landmark so near it, zoom in.`));
+  }
 }
 
 function release(event) {

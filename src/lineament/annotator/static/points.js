@@ -40,14 +40,15 @@ export function move(shapeId, landmark, point) {
   });
 }
 
-// A click on the background places the chosen point if it has no place, or else defines another.
+// A click on the background places the next point that has no place, or else defines another.
 export function place(point, forced) {
   change(() => {
     if (!editable()) return null;
     if (!chosenShape() && !editing() && state.study.model) return null;
     const shape = chosenShape() ?? blankShape();
-    const landmark = state.landmark;
     state.shapeId = shape.id;
+    if (!forced && !editing()) chooseUnplaced();
+    const landmark = state.landmark;
     if (landmark && (forced || kindOf(shape, landmark) === "unplaced")) {
       return { ...onPoint("Place", shape, landmark, (own) => pin(own, landmark, point)), after: chooseUnplaced };
     }

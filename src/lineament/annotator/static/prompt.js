@@ -2,7 +2,7 @@
 
 import { counted } from "./dom.js";
 import { counts } from "./list.js";
-import { chosenShape, editable, editing, ids, kindOf, labelOf, state, surveying, unplaced } from "./state.js";
+import { chosenShape, editable, editing, ids, kindOf, labelOf, nextUnplaced, state, surveying, unplaced } from "./state.js";
 
 const UNSURE = 0.5;
 
@@ -15,7 +15,7 @@ function whileEditing(shape) {
 
 function whilePlacing(shape) {
   const landmark = kindOf(shape, state.landmark) === "unplaced" ? state.landmark : null;
-  if (!landmark) return `Point ${labelOf(unplaced(shape)[0])} has no place yet. Choose it on the right, and click.`;
+  if (!landmark) return `Point ${labelOf(nextUnplaced())} has no place yet. Click where it is.`;
   const click = `Click where point ${labelOf(landmark)} is, or press M if it is missing.`;
   if (shape?.accepted) return `This was accepted before a landmark was added. ${click}`;
   if (state.study.model) return click;

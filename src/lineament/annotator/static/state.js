@@ -60,8 +60,12 @@ export function labelOf(landmark) {
 }
 
 // The next landmark that needs a place, from the chosen one on.
-export function chooseUnplaced() {
+export function nextUnplaced() {
   const waiting = unplaced(chosenShape());
   const from = ids().indexOf(state.landmark);
-  state.landmark = waiting.find((id) => ids().indexOf(id) >= from) ?? waiting[0] ?? state.landmark;
+  return waiting.find((id) => ids().indexOf(id) >= from) ?? waiting[0];
+}
+
+export function chooseUnplaced() {
+  state.landmark = nextUnplaced() ?? state.landmark;
 }
