@@ -14,6 +14,7 @@ from lineament.core.files import (
     common_folder,
     relative_path,
     remove_leftovers,
+    replace_each,
     replacing,
     write_atomically,
 )
@@ -103,3 +104,20 @@ def test_a_lone_item_may_use_all_the_threads():
     meeting = threading.Barrier(3, timeout=30)
     (places,) = in_order(lambda _: list(in_order(lambda _: meeting.wait(), range(3))), [0], 3)
     assert sorted(places) == [0, 1, 2]
+
+
+def test_many_files_appear_whole_and_a_failure_leaves_nothing_of_its_own(tmp_path):
+    (tmp_path / "old").write_bytes(b"before")
+
+    def failing():
+        yield b"half"
+        remove_leftovers(tmp_path)
+        assert len(list(tmp_path.glob(".*.partial"))) == 1
+        raise LineamentError("refused")
+
+    names = ["a", "old", "sub/b", "c"]
+    files = [(tmp_path / name, [name.encode(), b"!"]) for name in names]
+    with pytest.raises(LineamentError, match="refused"):
+        replace_each([*files, (tmp_path / "d", failing())])
+    left = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {path: b"".join(pieces) for path, pieces in files}

@@ -7,8 +7,8 @@ import secrets
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count, groupby
 from pathlib import Path
 from typing import IO
 
@@ -67,19 +67,52 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         target = real(path)
         if target.is_dir():
             raise LineamentError(f"cannot write {path}: it is a folder")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{secrets.token_hex(6)}.partial")
-        with holding(partial.with_suffix(".lock")):
-            try:
-                with partial.open("xb") as file:
-                    _copy_access(target, partial)
-                    yield file
-                    file.flush()
-                    os.fsync(file.fileno())
-            except BaseException:
-                partial.unlink(missing_ok=True)
-                raise
-            _put_in_place(partial, target, path)
+        with _partial_in(target.parent) as partial, _filling(partial, target, path) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def replace_each(files: Iterable[tuple[Path, Iterable[bytes]]]) -> None:
+    """As `replacing`, for files and their pieces, but several times quicker for many small ones.
+
+    New files in one folder share a lock. They put no earlier file at risk, so nothing waits for
+    them to reach the disk.
+    """
+    for folder, run in groupby(files, lambda file: file[0].parent):
+        with ExitStack() as stack:
+            partial = None
+            for path, pieces in run:
+                with writing(path):
+                    if os.path.lexists(path) or is_stream(path):
+                        opened = replacing(path)
+                    else:
+                        partial = partial or stack.enter_context(_partial_in(real(folder)))
+                        opened = _filling(partial, partial.with_name(path.name), path)
+                    with opened as file:
+                        file.writelines(pieces)
+
+
+@contextmanager
+def _partial_in(folder: Path) -> Iterator[Path]:
+    """A name for an unfinished file, whose lock keeps `remove_leftovers` from deleting it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f".{secrets.token_hex(6)}.partial"
+    with holding(partial.with_suffix(".lock")):
+        yield partial
+
+
+@contextmanager
+def _filling(partial: Path, target: Path, name: Path) -> Iterator[IO[bytes]]:
+    """The file `partial`, which then becomes `target`. `name` is the user's for that."""
+    try:
+        with partial.open("xb") as file:
+            _copy_access(target, partial)
+            yield file
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+    _put_in_place(partial, target, name)
 
 
 def _copy_access(old: Path, new: Path) -> None:

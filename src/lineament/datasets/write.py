@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lineament.core.files import common_folder, protect, real, replacing
+from lineament.core.files import common_folder, protect, real, replace_each
 from lineament.core.text import encoded
 from lineament.datasets.dataset import Dataset, Sample
 from lineament.datasets.formats.csv_writers import columns_for
@@ -95,9 +95,7 @@ def writer_of(dataset: Dataset, path: Path | None, format: str) -> Writer:
 
 def write_samples(writer: Writer, samples: Iterable[Sample]) -> None:
     """In flat memory. Each file takes its place only once it is whole."""
-    for path, pieces in writer.files(samples):
-        with replacing(path) as file:
-            file.writelines(map(encoded, pieces))
+    replace_each((path, map(encoded, pieces)) for path, pieces in writer.files(samples))
 
 
 def sources_of(dataset: Dataset, format: Format | None = None) -> list[Path]:

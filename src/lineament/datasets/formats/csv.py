@@ -34,7 +34,6 @@ from lineament.datasets.labels import (
     require_size,
 )
 from lineament.datasets.links import ImageLinks
-from lineament.datasets.spool import Spool
 from lineament.datasets.tables import Numbers, Table, read_table, text_in
 from lineament.schemes import Scheme
 
@@ -65,7 +64,7 @@ def read_csv(path: Path, scheme: Scheme | None, links: ImageLinks) -> Labels:
     if columns.point is None:
         own, objects = list(columns.points), _wide(table, columns, numbers)
     else:
-        own, objects = _long(table, columns, numbers)
+        own, objects = _long(table, columns, numbers, links)
     meant = meant_names(own)
     names = PointNames(meant, scheme, path, listed=meant != own)
     names.places = {cell: names.places[name] for cell, name in zip(own, meant, strict=True)}
@@ -138,7 +137,9 @@ def _wide(table: Table, columns: Columns, numbers: Numbers) -> Iterator[_Object]
         )
 
 
-def _long(table: Table, columns: Columns, numbers: Numbers) -> tuple[list[str], Iterator[_Object]]:
+def _long(
+    table: Table, columns: Columns, numbers: Numbers, links: ImageLinks
+) -> tuple[list[str], Iterator[_Object]]:
     """Rows of one image, object and id belong together, until one of their points comes again."""
     at = columns.named
     image, point = columns.image or 0, columns.point or 0
@@ -170,13 +171,13 @@ def _long(table: Table, columns: Columns, numbers: Numbers) -> tuple[list[str], 
                 raise DatasetError(f"{numbers.path}, line {line}: the point has no name or number")
         yield from [part] if part else ()
 
-    # The rows may be in any order, so their parts are joined on disk.
-    by_key = Spool()
+    # The rows may be in any order, so their parts are joined at the end.
+    by_key = links.spool()
     for key, rows in groupby(table.rows, lambda row: [row[1][place] for place in keys]):
         for part in parts(rows):
             by_key.add("\0".join(key), part)
             require_size(1, len(names), numbers.path)
-    by_line = Spool()
+    by_line = links.spool()
     for group in by_key.groups():
         whole = next(group)
         for part in group:
@@ -247,7 +248,7 @@ def _muct_samples(
     objects: Iterable[_Object], names: PointNames, numbers: Numbers, links: ImageLinks
 ) -> Iterator[Sample]:
     """muct76.csv has its origin at the image's centre, and muct76-opencv.csv at its corner."""
-    shapes = Spool()
+    shapes = links.spool()
     negatives = 0
     total = 0
     for one in objects:

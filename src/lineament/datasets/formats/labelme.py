@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from lineament.core.boxes import FARTHEST
 from lineament.core.errors import DatasetError, ImageError, LineamentError
 from lineament.core.text import opened_text, parse_numbers, read_text
 from lineament.datasets.coordinates import PIXELS, corners_of
@@ -25,7 +26,6 @@ from lineament.datasets.labels import (
     size_in,
 )
 from lineament.datasets.links import ImageLinks
-from lineament.datasets.spool import Spool
 from lineament.datasets.writer import objects_among
 from lineament.images.read import image_size
 from lineament.schemes import Scheme
@@ -57,7 +57,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 def read_labelme(path: Path, scheme: Scheme | None, links: ImageLinks) -> Labels:
     """One file, or those in a folder."""
-    images = Spool() if path.is_dir() else links.spool()
+    images = links.spool()
     stated: dict[str, None] = {}
     seen: dict[str, None] = {}
     for file in _files_in(path) if path.is_dir() else [path]:
@@ -107,9 +107,7 @@ def _objects(shapes: list[Entry], details: Entry, path: Path) -> tuple[list[Draw
         if (label := shape["label"]) in (None, "") and kind != "rectangle":
             raise DatasetError(f"{path}: a point has no label")
         label = str(label)
-        corners = [
-            parse_numbers(list(map(str, xy)), 2, f"{path}, {label}") for xy in shape["points"]
-        ]
+        corners = [_corner(xy, path, label) for xy in shape["points"]]
         group = None if shape.get("group_id") is None else int(shape["group_id"])
         if kind == "rectangle":  # Some tools give all four corners.
             xs, ys = zip(*corners, strict=True)
@@ -133,6 +131,13 @@ def _objects(shapes: list[Entry], details: Entry, path: Path) -> tuple[list[Draw
     ordered += [one for one in objects if one.group is None or one.group in by_group]
     used = {id(m.given) for one in ordered for m in (*one.points.values(), one.box) if m}
     return ordered, [shape for shape in shapes if id(shape) not in used]
+
+
+def _corner(numbers: list[Any], path: Path, label: str) -> list[float]:
+    match numbers:
+        case [float() as x, float() as y] if abs(x) + abs(y) < FARTHEST:
+            return [x, y]
+    return parse_numbers(list(map(str, numbers)), 2, f"{path}, {label}")
 
 
 def _samples(

@@ -99,6 +99,10 @@ class ShapeFileWriter(Writer):
         self._single = self.path.suffix.lower() == self.format.ending and not self.path.is_dir()
         self._index = lru_cache(maxsize=16)(_Index)
         self._images = lru_cache(maxsize=16)(lambda folder: ImageFolders(folder, search="nowhere"))
+        # Following a folder's links takes longer than writing a shape.
+        self._real = lru_cache(maxsize=16)(real)
+        self._prefix = lru_cache(maxsize=16)(folder_prefix)
+        self._mirror = lru_cache(maxsize=16)(self._folder_for)
         if self.adding and not self._single:
             earlier = self._index(self.path).image(_ROOT)
             self.root = self.root if earlier is None else real(self.path / earlier)
@@ -115,7 +119,11 @@ class ShapeFileWriter(Writer):
         return file.suffix.lower() == self.format.ending
 
     def held_name(self, name: str, image: Path) -> str:
-        if len(os.fsencode(self.shape_file(image).name)) > _LONGEST_NAME - len("-99999"):
+        if self.root is None and not self._single:
+            self.root = self._real(image.parent)
+        is_long = len(os.fsencode(image.name)) > _LONGEST_NAME // 2
+        room = _LONGEST_NAME - len("-99999")
+        if is_long and len(os.fsencode(self.shape_file(image).name)) > room:
             raise self.cannot_hold("image name", name, ", which is too long")
         return name
 
@@ -127,8 +135,8 @@ class ShapeFileWriter(Writer):
 
     def _shape_files(self, image: Path) -> Iterator[Path]:
         """Without end: `a.pts`, `a-2.pts` and so on, but for those that would be another's."""
-        folder = self._folder_for(real(image.parent))
-        way = folder_prefix(image.parent, folder) + image.name
+        folder = self._mirror(self._real(image.parent))
+        way = self._prefix(image.parent, folder) + image.name
         beside = self._images(image.parent)
 
         def is_free(stem: str) -> bool:
@@ -148,12 +156,12 @@ class ShapeFileWriter(Writer):
     def targets(self, samples: Sequence[Sample]) -> list[Path]:
         """The files that these samples will have, all checked before any is written."""
         files = [file for file, _, _ in self._placed(samples)]
-        images = {real(image.parent) / image.name for image in map(self.image_of, samples)}
+        images = {self._real(image.parent) / image.name for image in map(self.image_of, samples)}
         written = set(files)
         for folder in () if self._single else dict.fromkeys(file.parent for file in files):
             for rows in _Index(folder).rows.groups():
                 name, way = list(rows)[-1]
-                image = real((folder / way).parent) / Path(way).name
+                image = self._real((folder / way).parent) / Path(way).name
                 if image in images and (old := folder / name) not in written and old.is_file():
                     raise self.refusal(
                         f"{old} is from an earlier writing, and would pass for one more shape of "
@@ -192,14 +200,15 @@ class ShapeFileWriter(Writer):
         owners = Spool()
         for image, run in groupby(groups, lambda group: self.image_of(group[0])):
             self.name(image)
-            own = str(real(image.parent) / image.name)
+            own = str(self._real(image.parent) / image.name)
             files = iter([self._output]) if self._single else self._shape_files(image)
             for group in run:
-                file = next(file for file in files if owners.last(str(file)) != own)
-                if (other := owners.last(str(file))) is not None:
+                owned = ((file, owners.last(str(file))) for file in files)
+                file, other = next(pair for pair in owned if pair[1] != own)
+                if other is not None:
                     raise self.refusal(f"{image} and {other} would share {file}")
                 owners.add(str(file), own)
-                yield file, folder_prefix(image.parent, file.parent) + image.name, group
+                yield file, self._prefix(image.parent, file.parent) + image.name, group
 
     def _of_each_file(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
         return ([s] for sample in samples for s in self.checked([sample]) if s.labelled)

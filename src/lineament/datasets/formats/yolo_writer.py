@@ -76,7 +76,7 @@ class YoloWriter(ImageFileWriter):
                 lines.get(split, Spool()).append(line)
         for file, way, group in self._placed(samples):
             self.image_written = image = self.image_of(group[0])
-            self._link(real(image.parent))
+            self._link(self._real(image.parent))
             yield file, [self.image_text(group, way)]
             if (line := f"./{self._listed(image).as_posix()}") not in listed:
                 split = group[0].extras.get("yolo", ("train", 0))[0]
@@ -127,7 +127,7 @@ class YoloWriter(ImageFileWriter):
 
     def _listed(self, image: Path) -> Path:
         """The way from the output to an image."""
-        folder = real(image.parent)
+        folder = self._real(image.parent)
         if folder not in self._ways:
             self._ways[folder] = way = self._way_to(folder)
             self._taken.add(way)
@@ -146,7 +146,7 @@ class YoloWriter(ImageFileWriter):
         )
 
     def _link(self, folder: Path) -> None:
-        link = real(self._output) / self._ways[folder]
+        link = self._real(self._output) / self._ways[folder]
         if os.path.lexists(link):
             return
         with writing(f"the link {link}"):
