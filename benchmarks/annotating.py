@@ -36,8 +36,9 @@ def report(data):
         _write_study(folder, faces)
         columns = [_times(path) for path in (folder, folder / "study.tps")]
     table(
-        f"The annotator with {_IMAGES:,} faces and `face68`, in ms (median, slowest):",
-        ["Request", "A new folder", f"A TPS file with {_LABELLED:,} labelled"],
+        f"With {_IMAGES:,} images and `face68`, the annotator answers in this many ms, "
+        "as the median and the slowest:",
+        ["Request", "In a new folder", f"In a TPS file with {_LABELLED:,} labelled"],
         [[label, *(_figures(times[label]) for times in columns)] for label in columns[0]],
     )
 

@@ -361,6 +361,24 @@ def test_an_earlier_releases_folder_opens_whole_and_keeps_its_files(client, tmp_
     assert (shape["accepted"], shape["points"]) == (True, image["rival"]["shapes"][0]["points"])
 
 
+def test_a_released_database_opens_whole_with_its_history(client, tmp_path):
+    folder = shutil.copytree(FIXTURES / "0.4.0" / "annotated", tmp_path / "annotated")
+    (folder / "2.png").rename(folder / "two.png")
+    page = client(folder)
+    assert page.api.learner.proposer.ids == ("0", "1", "2", "3")
+    page.api.learner.proposer = None
+    entries = json.loads((FIXTURES / "0.4.0" / "annotated.entries.json").read_text())
+    for entry in entries:
+        image = page.open(entry["name"].replace("2.png", "two.png"))
+        assert (image["status"], image["shapes"]) == (entry["status"], entry["shapes"])
+    since = page.ask("overview")["revision"]
+    overview = page.ask("overview", since=since)
+    assert (overview["unit"], overview["undo"]["what"]) == ("mm", "Label 6.png")
+    page.ask("redo", since=since, made=overview["redo"]["made"])
+    moved = page.open("1.png")["shapes"][0]["points"]["0"]
+    assert moved == [place + 3 for place in entries[0]["shapes"][0]["points"]["0"]]
+
+
 def write_version_one(home, **notes):
     (home / "accepted").mkdir(parents=True)
     for name, value in notes.items():
@@ -665,3 +683,37 @@ def test_a_source_whose_images_lie_outside_the_folder_is_refused(client, folder,
     with pytest.raises(lineament.DatasetError, match="--labels"):
         client(path, LEAF)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_work_on_a_source_file_is_pointed_out_wherever_it_would_seem_lost(client, folder, caplog):
+    source = folder / "study.tps"
+    source.write_text(tps_record("0.png", LEAVES[0].points) + tps_record("1.png"))
+    page = client(source)
+    lineament.read_dataset(source)
+    assert not caplog.text
+    page.accept("1.png", LEAVES[1].points)
+    lineament.read_dataset(source)
+    assert "without the changes made in the annotator" in caplog.text
+    client(folder)
+    assert f"run `lineament annotate {source}`" in caplog.text
+    page.close()
+
+    caplog.clear()
+    renamed = client(source.rename(folder / "wings.tps"))
+    assert f"in place of {folder / 'wings.tps.lineament-labels'}" in caplog.text
+    renamed.close()
+    shutil.rmtree(renamed.api.study.home)
+    page.api.study.home.rename(renamed.api.study.home)
+    assert client(folder / "wings.tps").open("1.png")["status"] == "accepted"
+
+
+def test_reading_a_folder_says_what_is_left_to_label(client, folder, caplog):
+    with pytest.raises(lineament.DatasetError, match="label images with `lineament annotate"):
+        lineament.read_dataset(folder)
+    page = client(folder, LEAF)
+    draft = page.accept("0.png", LEAVES[0].points)
+    draft["shapes"][0]["accepted"] = False
+    page.save(draft)
+    with pytest.raises(lineament.DatasetError, match="no shapes that are accepted"):
+        lineament.read_dataset(folder)
+    assert "0.png are not accepted yet" in caplog.text

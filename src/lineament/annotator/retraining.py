@@ -180,7 +180,7 @@ class Learner:
             with outbox:
                 process.start()
             self._processes.add(process)
-            with contextlib.suppress(EOFError, ConnectionError):
+            with contextlib.suppress(EOFError, OSError):  # The latter if it dies while sending.
                 while True:
                     take(inbox.recv())
         process.join()

@@ -1,6 +1,7 @@
 """A study: its images and their labels, kept in step with the folder and with other processes."""
 
 import hashlib
+import logging
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,8 +21,11 @@ from lineament.datasets.annotations.image_files import ImageFiles, Stamp, list_i
 from lineament.datasets.annotations.landmarks import Landmarks
 from lineament.datasets.annotations.records import Scales
 from lineament.datasets.annotations.source import Reading
-from lineament.datasets.folders import STORE_NAME
+from lineament.datasets.folders import STORE_NAME, store_of
+from lineament.datasets.formats.annotator_store import holds_work
 from lineament.schemes import Scheme
+
+_log = logging.getLogger("lineament")
 
 
 class StaleError(LineamentError):
@@ -55,8 +59,7 @@ class Study:
         self.source = source
         self.folder = source.folder
         self.name = (source.file or self.folder.resolve()).name
-        prefix = f"{source.file.name}." if source.file else ""
-        self.home = self.folder / f"{prefix}{STORE_NAME}"
+        self.home = store_of(self.folder, source.file)
         self.contents = Contents()
         self.entries: dict[str, Entry] = {}
         self.board = Board()
@@ -85,6 +88,8 @@ class Study:
         except BaseException:
             self.close()
             raise
+        if not self.contents.revision:
+            self._tell_of_other_work()
 
     def close(self) -> None:
         with self._lock:
@@ -190,6 +195,19 @@ class Study:
             raise DatasetError(self.problem)
         if not self.entries:
             raise DatasetError(f"there are no images in the folder {self.folder}")
+
+    def _tell_of_other_work(self) -> None:
+        """After a source file is renamed, or left off the command, its work would seem lost."""
+        for other in filter(holds_work, sorted(self.folder.glob(f"*{STORE_NAME}"))):
+            name = other.name.removesuffix(STORE_NAME).removesuffix(".")
+            if not name:
+                advice = f"run `lineament annotate {self.folder}`"
+            elif (self.folder / name).exists():
+                advice = f"run `lineament annotate {self.folder / name}`"
+            else:
+                advice = f"give {name} with --labels, or if it was renamed, stop this command "
+                advice += f"and put that folder in place of {self.home}"
+            _log.warning("This is a new study. To go on with the one in %s, %s.", other, advice)
 
     def _scan(self, listed: dict[str, Stamp] | None = None) -> None:
         before = {stamp: name for name, stamp in self.files.stamps.items()}

@@ -45,11 +45,14 @@ def annotate(
     from lineament.annotator.sources import Source
     from lineament.annotator.study import Study
     from lineament.features.backbone import is_installed
+    from lineament.images.read import has_image_ending
 
     if not path.exists():
         raise LineamentError(f"cannot read {path}: no such file or folder")
     if path.is_dir():
         source = Source(path, labels, coordinates)
+    elif labels is not None or has_image_ending(path.name):
+        raise LineamentError(f"{path} is a file: give the folder of images, {path.parent}")
     else:
         source = Source(path.parent, path, coordinates)
     given = None if model is None else lineament.load(model)

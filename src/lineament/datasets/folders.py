@@ -35,6 +35,11 @@ def folder_prefix(folder: str | Path, home: Path) -> str:
     return "" if way == "." else way.rstrip("/") + "/"
 
 
+def store_of(folder: Path, source: Path | None = None) -> Path:
+    """Where the annotator keeps its work on the images in `folder`, begun from `source`."""
+    return folder / (f"{source.name}.{STORE_NAME}" if source else STORE_NAME)
+
+
 def is_in_store(path: str, folder: str | Path) -> bool:
     """Whether a file under `folder` is the annotator's, such as an export."""
     return STORE_NAME in path and STORE_NAME in os.path.relpath(path, folder)

@@ -18,7 +18,7 @@ from lineament.core.text import has_raw_bytes
 from lineament.datasets.coordinates import NO_IMAGE, Coordinates, box_between, corners_of
 from lineament.datasets.dataset import Dataset, Sample
 from lineament.datasets.folders import STORE_NAME, own_files
-from lineament.datasets.formats.annotator_store import Annotations
+from lineament.datasets.formats.annotator_store import Annotations, has_newer_work
 from lineament.datasets.formats.labelme import labelme_files
 from lineament.datasets.labels import Labels, require_size
 from lineament.datasets.links import UNPLACED, ImageLinks, Relocate
@@ -98,6 +98,12 @@ def read_dataset(
         unit = {"unit": store.unit()} if store.unit() else {}
         labels = Labels(store.accepted(own if sources else None), stated, unit)
     dataset = _gathered(labels, wanted, sources, links)
+    if has_newer_work(path):
+        _log.warning(
+            "Reading %s as it is, without the changes made in the annotator. "
+            "To use those, run `lineament annotate %s` and export them.",
+            *(path, path),
+        )
     if links.absent:
         dataset = _without_images(dataset, links)
     if subject is None:
@@ -274,10 +280,12 @@ def _without_images(dataset: Dataset, links: ImageLinks) -> Dataset:
 def _hint(path: Path) -> str:
     if not path.is_dir():
         return ""
-    others = files_in(path, BY_ENDING)
-    return " in .pts, .asf or LabelMe files, nor a YAML file of YOLO's or DeepLabCut's" + (
-        f": name a file, such as {others[0]}" if others else ""
-    )
+    if (path / STORE_NAME).exists():
+        return f" that are accepted: `lineament annotate {path}` goes on with labelling"
+    hint = " in .pts, .asf or LabelMe files, nor a YAML file of YOLO's or DeepLabCut's"
+    if others := files_in(path, BY_ENDING):
+        return f"{hint}: name a file, such as {others[0]}"
+    return f"{hint}. Name a landmark file, or label images with `lineament annotate {path}`"
 
 
 def _recognised(dataset: Dataset, path: Path) -> Dataset:

@@ -1,10 +1,12 @@
 """The accepted labels of a folder that `lineament annotate` worked on. Reading writes nothing."""
 
 import logging
-from contextlib import closing
+import os
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from lineament.core.errors import DatasetError
 from lineament.datasets.annotations import version1
 from lineament.datasets.annotations.contents import Contents
 from lineament.datasets.annotations.database import FILE_NAME, Database
@@ -13,10 +15,24 @@ from lineament.datasets.annotations.image_files import ImageFiles, list_images
 from lineament.datasets.annotations.landmarks import Landmarks
 from lineament.datasets.annotations.source import Reader, read_source
 from lineament.datasets.dataset import Sample
-from lineament.datasets.folders import STORE_NAME
+from lineament.datasets.folders import store_of
 from lineament.schemes import Scheme
 
 _log = logging.getLogger("lineament")
+
+
+def holds_work(home: Path) -> bool:
+    """Whether anything has been saved in this folder of the annotator's."""
+    if os.path.isfile(home / FILE_NAME):  # noqa: PTH113  It never raises.
+        with suppress(DatasetError), closing(Database(home, create=False)) as database:
+            return database.revision > 0
+    return False
+
+
+def has_newer_work(source: Path) -> bool:
+    """Whether the annotator has worked from this landmark file since it was last written."""
+    home = store_of(source.parent, source)
+    return holds_work(home) and (home / FILE_NAME).stat().st_mtime >= source.stat().st_mtime
 
 
 class Annotations:
@@ -24,7 +40,7 @@ class Annotations:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.home = folder / STORE_NAME
+        self.home = store_of(folder)
         self._contents = Contents()
         self._known_files: dict[str, Any] = {}
         self.coordinates: str | None = None  # Those that the annotator was told the folder has.
@@ -72,6 +88,10 @@ class Annotations:
             "are read as they were accepted, though their own files have changed since",
             [entry for entry in entries if entry.corrected(scales) is not None],
         )
+        self._warn(
+            "are not accepted yet, and are left out",
+            [entry for entry in entries if _has_draft(entry)],
+        )
         return [sample for entry in entries for sample in entry.accepted(landmarks, scales)]
 
     def _warn(self, trouble: str, entries: list[Entry]) -> None:
@@ -81,3 +101,7 @@ class Annotations:
                 "The labels of %s%s %s. `lineament annotate %s` shows them.",
                 *(entries[0].name, others, trouble, self.folder),
             )
+
+
+def _has_draft(entry: Entry) -> bool:
+    return entry.in_study and any(shape.placed and not shape.accepted for shape in entry.shapes)
