@@ -15,7 +15,7 @@ from lineament.evaluation.evaluate import score
 from lineament.evaluation.plots import error_curves
 from lineament.fitting.clm.strategies import STRATEGIES
 from lineament.schemes.conversion import convert
-from lineament.training.clm.train import perturbed
+from lineament.training.clm.tuning import perturbed
 
 CURVES = Path(__file__).parent / "results"
 
@@ -88,7 +88,7 @@ def _tracked(model, faces):
             for name in STRATEGIES:
                 points, belief = states.get(name) or (align(model.cascade.mean, truth), None)
                 cascade = model.with_strategy(name).cascade
-                outcome = cascade.run(frame, points, None, belief and belief.faded())
+                outcome = cascade.run(frame, points, None, belief and belief.for_next_frame())
                 states[name] = outcome.points, outcome.belief
                 errors[name].append(np.sqrt(2 * np.mean(np.square(outcome.points - truth))))
     return {name: (float(np.mean(e)), float(np.std(e))) for name, e in errors.items()}

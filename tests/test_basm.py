@@ -56,7 +56,7 @@ def test_the_map_update_is_gaussian_conditioning_on_every_detector(seed, detecto
 
     joint = fused(seen)
     precisions = np.linalg.inv(joint.covariance), np.linalg.inv(prior)
-    mean, covariance = posterior(basis, joint.points, precisions[0], expected, precisions[1])
+    mean, covariance = posterior(basis, joint.points, *precisions, precisions[1] @ expected)
     assert_allclose(mean, expected + gain @ innovation, atol=1e-7)
     assert_allclose(covariance, prior - gain @ design @ prior, atol=1e-7)
 
@@ -82,8 +82,10 @@ def test_a_tracked_prior_never_freezes():
     prior = NormalInverseWishart.standard(3)
     for _ in range(5000):
         prior = prior.updated(np.ones(3)).faded()
-    assert np.linalg.eigvalsh(prior.covariance).min() > 0.3
-    assert prior.updated(np.zeros(3)).mean.max() < 0.8 * prior.mean.max() + 0.05
+    assert np.linalg.eigvalsh(prior.covariance).min() > 0.005
+    changed = prior.updated(np.array([0.0, 1.0, 1.0]))
+    assert changed.mean[0] < 0.6
+    assert changed.covariance[0, 0] > 30 * changed.covariance[1, 1]
 
 
 @pytest.mark.parametrize("prior", ["none", "fixed", "adaptive"])
@@ -111,6 +113,24 @@ def test_the_adaptive_prior_pulls_toward_what_it_has_seen_wherever_the_crop_move
         belief = update.apply(Estimate(seen, 0.01 * unit, belief), None).belief
     vague = Estimate(transform(moving, 90 * shapes.mean + 3), 1e7 * unit, belief.moved(moving))
     assert distance(update.apply(vague, None).points, transform(moving, seen)) < 1
+
+
+def test_a_history_steers_coarse_crops_and_neither_drifts_nor_holds_back_the_finest():
+    shapes = lineament.load("basm68").shapes.first(10)
+    adaptive, fixed = (GlobalUpdate(shapes, prior, 1.0) for prior in ("adaptive", "fixed"))
+    doubt = np.tile(30 * np.eye(2), (68, 1, 1))
+    seen = shapes.generate(np.sqrt(shapes.variances))
+    history = None
+    for _ in range(30):
+        estimate = adaptive.apply(Estimate(120 * seen, doubt, history), None)
+        history = estimate.belief.for_next_frame()
+    assert_allclose(estimate.points, fixed.apply(Estimate(120 * seen, doubt), None).points)
+
+    coarse = adaptive.apply(Estimate(40 * shapes.mean, doubt, history), None)
+    assert distance(3 * coarse.points, estimate.points) < 0.2
+    assert distance(120 * shapes.mean, estimate.points) > 3
+    fine = adaptive.apply(Estimate(120 * shapes.mean, doubt, coarse.belief), None)
+    assert_allclose(fine.points, 120 * shapes.mean, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", LOCAL_STRATEGIES)

@@ -129,7 +129,7 @@ class Submodels:
         Without a prior to hold it, a search fed its own shape drifts. So it takes only the pose.
         """
         if belief is not None:
-            return self._frontal.run(image, last, None, belief.faded())
+            return self._frontal.run(image, last, None, belief.for_next_frame())
         return self.search(image, InPose(last), yaw=self.yaw_from_points(last))
 
     def settled(self, image: UInt8Array, outcome: Outcome, pins: Float64Array | None) -> Outcome:

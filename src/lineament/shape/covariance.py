@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineament.core.arrays import Array, BoolArray, Float64Array
-from lineament.core.jit import quick_kernel
+from lineament.core.jit import fast_kernel, quick_kernel
 
 _TRIMMING_ATTEMPTS = 60
 
@@ -44,6 +44,28 @@ def inverted(blocks: Float64Array) -> Float64Array:
         inverses[i, 1, 1] = xx / determinant
         inverses[i, 0, 1] = inverses[i, 1, 0] = -xy / determinant
     return inverses
+
+
+@fast_kernel
+def inverse_of(matrix: Float64Array) -> Float64Array:
+    """The inverse of a small positive-definite matrix, which needs no pivoting.
+
+    This is Gauss-Jordan elimination, for LAPACK is slower at this size.
+    """
+    size = len(matrix)
+    inverse = matrix.copy()
+    for k in range(size):
+        reciprocal = 1 / max(inverse[k, k], 1e-30)
+        inverse[k, k] = 1.0
+        row = inverse[k] * reciprocal
+        for i in range(size):
+            factor = inverse[i, k]
+            inverse[i, k] = 0.0
+            for j in range(size):
+                inverse[i, j] -= factor * row[j]
+        for j in range(size):
+            inverse[k, j] = row[j]
+    return inverse
 
 
 def trim(precision: Array, kept: BoolArray) -> Float64Array:

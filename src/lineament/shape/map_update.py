@@ -12,9 +12,14 @@ import numpy as np
 
 from lineament.core.arrays import Float64Array, require
 from lineament.core.geometry import fit_similarity
-from lineament.core.jit import fast_kernel
-from lineament.shape.adaptive_prior import Belief, NormalInverseWishart, Placement
-from lineament.shape.covariance import inverted
+from lineament.shape.adaptive_prior import (
+    History,
+    NormalInverseWishart,
+    Placement,
+    Recursion,
+    Sighting,
+)
+from lineament.shape.covariance import inverse_of, inverted
 from lineament.shape.estimate import Estimate, with_pins
 from lineament.shape.pca import ShapeModel
 
@@ -75,11 +80,17 @@ class GlobalUpdate:
         offsets = (points - shift) @ linear / abs(placement.scale) ** 2 - mean
         precision = linear.T @ precision @ linear
 
-        belief = None
-        if self.prior == "adaptive":
-            parameters, belief = self._adapted(offsets, precision, estimate.belief, placement)
+        belief = estimate.belief
+        if self.prior != "adaptive":
+            parameters, belief = self._solved(offsets, precision), None
         else:
-            parameters = self._solved(offsets, precision)
+            # The stages of a model file may differ in their modes.
+            if belief is None or len(belief.latest.parameters) != len(self.model.modes):
+                belief = self._first_belief(placement)
+            if isinstance(belief, History):
+                parameters, belief = self._tracked(offsets, precision, belief, abs(placement.scale))
+            else:
+                parameters, belief = self._adapted(offsets, precision, belief, placement)
         points = (mean + self.basis @ parameters) @ linear.T + shift
         return Estimate(points, estimate.covariance, belief)
 
@@ -95,58 +106,70 @@ class GlobalUpdate:
         precision[~np.isnan(pins[:, 0])] = _PIN_PRECISION * np.eye(2)
         return with_pins(estimate.points, pins), precision
 
-    def _solved(self, offsets: Float64Array, precision: Float64Array) -> Float64Array:
-        """The parameters under the fixed prior, or under none. The pose is free in both."""
-        size = self.basis.shape[2]
-        diagonal = np.full(size, _VAGUE_PRECISION)
-        if self.prior == "fixed":
+    def _fixed_prior(self) -> tuple[Float64Array, Float64Array]:
+        """The last two arguments of `posterior`. The pose is free, and with no prior all is."""
+        diagonal = np.full(self.basis.shape[2], _VAGUE_PRECISION)
+        if self.prior != "none":
             diagonal[_POSE:] = 1.0
-        parameters, _ = posterior(self.basis, offsets, precision, np.zeros(size), np.diag(diagonal))
+        return np.diag(diagonal), np.zeros(len(diagonal))
+
+    def _solved(self, offsets: Float64Array, precision: Float64Array) -> Float64Array:
+        """The parameters under the fixed prior, or under none."""
+        parameters, _ = posterior(self.basis, offsets, precision, *self._fixed_prior())
         if self.prior == "none":
             limit = _CLAMP * self.trust**0.5
             parameters[_POSE:] = parameters[_POSE:].clip(-limit, limit)
         return parameters
 
+    def _tracked(
+        self, offsets: Float64Array, precision: Float64Array, history: History, size: float
+    ) -> tuple[Float64Array, History]:
+        """The parameters under the product of the fixed prior and the `history`."""
+        prior_precision, pull = self._fixed_prior()
+        if history.knows_better_than(size):
+            prior_precision[_POSE:, _POSE:] += history.precision
+            pull[_POSE:] += history.precision @ history.shapes.mean
+        parameters, _ = posterior(self.basis, offsets, precision, prior_precision, pull)
+        return parameters, history._replace(latest=Sighting(parameters[_POSE:], size))
+
     def _adapted(
         self,
         offsets: Float64Array,
         precision: Float64Array,
-        belief: Belief | None,
+        belief: Recursion,
         placement: Placement,
-    ) -> tuple[Float64Array, Belief]:
+    ) -> tuple[Float64Array, Recursion]:
         """The parameters about `placement` under the adaptive prior, and the belief after them."""
-        if belief is None or len(belief.covariance) != self.basis.shape[2]:
-            belief = self._first_belief(placement)
-
         # Predict, as a Kalman filter does: the last estimate's covariance plus that of a change.
         pose_change = np.subtract(belief.placement, placement) / placement.scale
         expected_pose = pose_change.view(float) / _POSE_DEVIATION
-        expected = np.concatenate([expected_pose, belief.shape.mean])
         predicted = belief.covariance.copy()
         predicted[:_POSE, :_POSE] += belief.pose.covariance
         predicted[_POSE:, _POSE:] += belief.shape.covariance
+        prior_precision = inverse_of(predicted)
+        pull = prior_precision @ np.concatenate([expected_pose, belief.shape.mean])
 
-        parameters, covariance = posterior(
-            self.basis, offsets, precision, expected, _inverse(predicted)
-        )
+        parameters, covariance = posterior(self.basis, offsets, precision, prior_precision, pull)
 
         # The estimate is one more observation for each prior.
         pose = belief.pose._replace(mean=expected_pose).updated(parameters[:_POSE])
         growth, shift = _POSE_DEVIATION * pose.mean.view(complex)
-        return parameters, Belief(
+        return parameters, Recursion(
             shape=belief.shape.updated(parameters[_POSE:]),
             pose=pose._replace(mean=np.zeros(_POSE)),
             covariance=covariance,
             placement=placement.after(Placement(1 + growth, shift)),
+            latest=Sighting(parameters[_POSE:], abs(placement.scale)),
         )
 
-    def _first_belief(self, placement: Placement) -> Belief:
-        size = self.basis.shape[2]
-        return Belief(
-            shape=NormalInverseWishart.standard(size - _POSE),
+    def _first_belief(self, placement: Placement) -> Recursion:
+        modes = len(self.model.modes)
+        return Recursion(
+            shape=NormalInverseWishart.standard(modes),
             pose=NormalInverseWishart.standard(_POSE),
-            covariance=np.zeros((size, size)),
+            covariance=np.zeros((_POSE + modes, _POSE + modes)),
             placement=placement,
+            latest=Sighting(np.zeros(modes), abs(placement.scale)),
         )
 
 
@@ -154,37 +177,14 @@ def posterior(
     basis: Float64Array,
     offsets: Float64Array,
     precision: Float64Array,
-    expected: Float64Array,
     prior_precision: Float64Array,
+    pull: Float64Array,
 ) -> tuple[Float64Array, Float64Array]:
     """Bayesian linear regression: the mean and covariance of b.
 
-    The (n, 2) `offsets` are `basis @ b`, seen with (n, 2, 2) `precision`. The prior on b has the
-    mean `expected`.
+    The (n, 2) `offsets` are `basis @ b`, seen with (n, 2, 2) `precision`. The prior on b is in
+    information form, in which Gaussians multiply by adding: `pull` is its precision times its mean.
     """
-    weighted = (precision @ basis).reshape(-1, len(expected))
-    covariance = _inverse(prior_precision + basis.reshape(weighted.shape).T @ weighted)
-    mean = covariance @ (offsets.ravel() @ weighted + prior_precision @ expected)
-    return mean, covariance
-
-
-@fast_kernel
-def _inverse(matrix: Float64Array) -> Float64Array:
-    """Gauss-Jordan elimination, for LAPACK is slower at this size.
-
-    The matrix is positive definite, and so needs no pivoting.
-    """
-    size = len(matrix)
-    inverse = matrix.copy()
-    for k in range(size):
-        reciprocal = 1 / max(inverse[k, k], 1e-30)
-        inverse[k, k] = 1.0
-        row = inverse[k] * reciprocal
-        for i in range(size):
-            factor = inverse[i, k]
-            inverse[i, k] = 0.0
-            for j in range(size):
-                inverse[i, j] -= factor * row[j]
-        for j in range(size):
-            inverse[k, j] = row[j]
-    return inverse
+    weighted = (precision @ basis).reshape(-1, len(pull))
+    covariance = inverse_of(prior_precision + basis.reshape(weighted.shape).T @ weighted)
+    return covariance @ (offsets.ravel() @ weighted + pull), covariance

@@ -90,7 +90,10 @@ class ResponseExpert:
         return max(detector.scorer.probe.margin for detector in self.detectors)
 
     def respond(self, crop: AlignedCrop, memory: Float32Array | None) -> Responses:
-        maps = [detector.maps(crop) for detector in self.detectors]
+        return self.reading([detector.maps(crop) for detector in self.detectors])
+
+    def reading(self, maps: list[ResponseMaps]) -> Responses:
+        """The response, from each detector's maps."""
         evidence = (_mean_log_peak(maps[0]), _mean_log_peak(maps[-1]))
         return Responses(maps, self.local, self.first_share, evidence)
 

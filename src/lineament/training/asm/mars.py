@@ -1,19 +1,25 @@
 """Building a MARS formula (Friedman 1991; Milborrow 2016, 8.8): a forward pass, then pruning.
 
-The forward pass keeps the chosen terms orthonormal. Knots lie at quantiles, so a new term's inner
-products with every candidate hinge follow from one pass of histograms over the data.
+The forward pass keeps the chosen terms orthonormal. Knots lie at quantiles, so the inner products
+of a new pair of terms with every candidate hinge follow from one pass of histograms over the data.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from lineament.core import simd
 from lineament.core.arrays import Array, Float32Array, Float64Array, UInt8Array
 from lineament.core.jit import fast_kernel
+from lineament.core.simd import LANES
 from lineament.fitting.asm.mars import Mars
 
 Hinge = tuple[int, float, int]  # feature, knot, sign
-_TINY = 1e-7
+Term = tuple[Hinge, ...]
+# A term is new if at least this share of its square is left once the chosen ones are taken out.
+# The histograms are summed in float32, so less than this could be rounding.
+_NEW = 1e-5
+_VECTORS = LANES // 2  # Summed in one pass, each alone and times the feature.
 
 
 class Examples(NamedTuple):
@@ -37,12 +43,13 @@ def fit_mars(
     Args:
         degree: The most hinges in one term. Above 1, features can interact.
     """
-    terms = _forward(training, max_terms, degree, knots)
-    gram, moments, energy = _normal_equations(terms, training)
+    terms, columns = _forward(training, max_terms, degree, knots)
+    gram, moments, energy = _normal_equations(columns, training)
     candidates = _prune(gram, moments)
     if validation is not None:
-        gram, moments, energy = _normal_equations(terms, validation)
-    errors = np.array([energy - 2 * c @ moments + c @ gram @ c for c in candidates])
+        columns = np.array([_column(term, validation) for term in terms])
+        gram, moments, energy = _normal_equations(columns, validation)
+    errors = energy + (candidates * (candidates @ gram - 2 * moments)).sum(axis=1)
     errors = np.maximum(errors, 1e-12 * energy)
     if validation is None:
         cost = 3 if degree > 1 else 2  # Of a term, in degrees of freedom.
@@ -55,7 +62,7 @@ def fit_mars(
     return Mars(coefficients[None, kept].astype(np.float32), *table.transpose(2, 0, 1)[:, None])
 
 
-def _column(term: tuple[Hinge, ...], examples: Examples) -> Float64Array:
+def _column(term: Term, examples: Examples) -> Float64Array:
     column: Float64Array = np.sqrt(examples.weights, dtype=np.float64)
     for feature, knot, sign in term:
         column *= np.maximum(sign * (examples.inputs[:, feature].astype(np.float64) - knot), 0)
@@ -63,157 +70,237 @@ def _column(term: tuple[Hinge, ...], examples: Examples) -> Float64Array:
 
 
 def _normal_equations(
-    terms: list[tuple[Hinge, ...]], examples: Examples
+    columns: Float64Array, examples: Examples
 ) -> tuple[Float64Array, Float64Array, float]:
-    columns = np.array([_column(term, examples) for term in terms])
     targets = examples.targets * np.sqrt(examples.weights)
     return columns @ columns.T, columns @ targets, float(targets @ targets)
 
 
 class _Hinges:
-    """Inner products with both hinges (last axis: up, down) of every feature at every knot."""
+    """Both hinges of every feature at every knot. Results are (features, knots, 2): up, down."""
 
     def __init__(self, inputs: Array, count: int) -> None:
-        self.inputs = np.ascontiguousarray(inputs, np.float32)
-        sample = np.sort(self.inputs[:: len(inputs) // 2000 + 1], axis=0)
+        inputs = np.ascontiguousarray(inputs, np.float32)
+        sample = np.sort(inputs[:: len(inputs) // 2000 + 1].T.copy(), axis=1)
         # The first knot is the least value, where the upward hinge is a linear term.
-        self.knots = sample[np.arange(count) * len(sample) // count].T.astype(np.float64, order="C")
-        self._intervals = _intervals(self.inputs, self.knots.astype(np.float32))
+        knots = sample[:, np.arange(count) * sample.shape[1] // count]
+        self.knots = knots.astype(np.float64, order="C")
+        self._intervals, self._excesses = _intervals(inputs, knots.T.copy())
 
-    def products(self, vector: Float64Array) -> Float64Array:
-        plain, moment = self._sides(vector, 1)
-        products: Float64Array = (moment - self.knots[..., None] * plain) * (1, -1)
-        return products
+    def products(self, vectors: Float64Array) -> Float64Array:
+        """The hinges' inner products with each of up to four (k, rows) `vectors`."""
+        return _products(self._histograms(self._excesses, vectors), self.knots, len(vectors))
 
     def squares(self, vector: Float64Array) -> Float64Array:
         """The squared lengths of the hinges, each multiplied by `vector`."""
-        plain, first = self._sides(vector**2, 1)
-        _, second = self._sides(vector**2, 2)
-        squares: Float64Array = (
-            second - 2 * self.knots[..., None] * first + self.knots[..., None] ** 2 * plain
-        )
-        return squares
+        plain, first = self._histograms(self._excesses, vector[None] ** 2)[..., ::_VECTORS].T
+        _, second = self._histograms(self._excesses**2, vector[None] ** 2)[..., ::_VECTORS].T
+        return _squares(plain.T.copy(), first.T.copy(), second.T.copy(), self.knots)
 
-    def _sides(self, vector: Float64Array, power: int) -> Float64Array:
-        """Sums of `vector`, and of it times a power of the feature, above and below each knot."""
-        sums = _histograms(
-            self.inputs, self._intervals, vector, self.knots.shape[1] + 1, power == 2
-        )
-        running = sums.transpose(2, 0, 1).cumsum(axis=2)
-        return np.stack([running[..., -1:] - running[..., :-1], running[..., :-1]], axis=-1)
+    def _histograms(self, values: Float32Array, vectors: Float64Array) -> Float32Array:
+        return _histograms(values, self._intervals, vectors, self.knots.shape[1] + 1)
 
 
 class _Family:
     """The candidates that multiply one parent term by a pair of hinges, less the chosen terms."""
 
     def __init__(
-        self, term: tuple[Hinge, ...], column: Float64Array, hinges: _Hinges, residual: Float64Array
+        self, term: Term, column: Float64Array, hinges: _Hinges, residual: Float64Array
     ) -> None:
         self.term = term
         self._column = column
         self._hinges = hinges
         self._squares = hinges.squares(column)
-        self._floor = _TINY * self._squares.max(axis=(1, 2), keepdims=True) + 1e-30
-        self._cross = np.zeros(hinges.knots.shape)
-        self._pull = hinges.products(column * residual)
+        self._floors = _NEW * self._squares.max(axis=(1, 2)) + 1e-30
+        self._floors[[feature for feature, _, _ in term]] = 1e300  # A term uses a feature once.
+        self._cross = np.zeros(hinges.knots.shape)  # Between the two hinges of a pair.
+        (self._pull,) = hinges.products((column * residual)[None])
 
-    def discount(self, axis: Float64Array, explained: float) -> None:
-        products = self._hinges.products(self._column * axis)
-        self._squares -= products**2
-        self._cross -= products[..., 0] * products[..., 1]
-        self._pull -= explained * products
+    def discount(self, axes: Float64Array, explained: Float64Array) -> None:
+        """Take out orthonormal `axes`, which have `explained` that much of the residual."""
+        for first in range(0, len(axes), _VECTORS):
+            some = slice(first, first + _VECTORS)
+            products = self._hinges.products(self._column * axes[some])
+            _discount(products, explained[some], self._squares, self._cross, self._pull)
 
     def best(self) -> tuple[float, int, int]:
         """The largest fall in squared error, with its feature and knot."""
-        up, down = np.moveaxis(self._squares, 2, 0)
-        pull_up, pull_down = np.moveaxis(self._pull, 2, 0)
-        floor = self._floor[..., 0]
-        inverse = (up > floor) / np.maximum(up, floor)
-        rest = down - self._cross**2 * inverse
-        pull_rest = pull_down - self._cross * inverse * pull_up
-        gains = pull_up**2 * inverse + (rest > floor) * pull_rest**2 / np.maximum(rest, floor)
-        gains[[feature for feature, _, _ in self.term]] = 0
-        feature, knot = np.unravel_index(gains.argmax(), gains.shape)
-        return float(gains[feature, knot]), int(feature), int(knot)
+        return _best_pair(self._squares, self._cross, self._pull, self._floors)
 
 
 def _forward(
     examples: Examples, max_terms: int, degree: int, knots: int
-) -> list[tuple[Hinge, ...]]:
+) -> tuple[list[Term], Float64Array]:
+    """The terms, and their (terms, rows) weighted values."""
     hinges = _Hinges(examples.inputs, knots)
     residual = examples.targets * np.sqrt(examples.weights, dtype=np.float64)
-    axes = np.empty((max_terms, len(residual)))
-    terms: list[tuple[Hinge, ...]] = []
+    columns = np.empty((max_terms, len(residual)))
+    axes = np.empty_like(columns)
+    terms: list[Term] = []
     families: list[_Family] = []
 
-    def add(term: tuple[Hinge, ...]) -> bool:
+    def add(offered: list[Term]) -> bool:
+        """Add those that are new, and say whether any was."""
         nonlocal residual
-        column = _column(term, examples)
-        earlier = axes[: len(terms)]
-        axis = column - earlier @ column @ earlier
-        if len(terms) == max_terms or axis @ axis <= _TINY * (column @ column):
-            return False
-        axis = axes[len(terms)] = axis / np.linalg.norm(axis)
-        explained = float(axis @ residual)
-        residual = residual - explained * axis
-        terms.append(term)
+        before = len(terms)
+        for term in offered:
+            column = _column(term, examples)
+            earlier = axes[: len(terms)]
+            axis = column - earlier @ column @ earlier
+            if len(terms) < max_terms and axis @ axis > _NEW / 100 * (column @ column):
+                columns[len(terms)] = column
+                axes[len(terms)] = axis / np.linalg.norm(axis)
+                terms.append(term)
+        added = axes[before : len(terms)]
+        explained = added @ residual
+        residual = residual - explained @ added
         for family in families:
-            family.discount(axis, explained)
-        if len(term) < degree:
-            families.append(_Family(term, column, hinges, residual))
-            for axis in axes[: len(terms)]:
-                families[-1].discount(axis, 0.0)
-        return True
+            family.discount(added, explained)
+        for number in range(before, len(terms)):
+            if len(terms[number]) < degree:
+                families.append(_Family(terms[number], columns[number], hinges, residual))
+                families[-1].discount(axes[: len(terms)], np.zeros(len(terms)))
+        return len(added) > 0
 
-    add(())
+    add([()])
     enough = 1e-5 * float(residual @ residual) + 1e-20
     while len(terms) < max_terms:
-        (gain, feature, knot), parent = max(
-            ((f.best(), f.term) for f in families), key=lambda b: b[0]
-        )
+        offers = ((family.best(), family.term) for family in families)
+        (gain, feature, knot), parent = max(offers, key=lambda offer: offer[0])
         pair = [(*parent, (feature, hinges.knots[feature, knot], sign)) for sign in (1, -1)]
-        if gain <= enough or not sum(map(add, pair)):
+        if gain <= enough or not add(pair):
             break
-    return terms
+    return terms, columns[: len(terms)]
 
 
-def _prune(gram: Float64Array, moments: Float64Array) -> list[Float64Array]:
-    """Coefficients for 1, 2, 3... terms, found by dropping the least useful term in turn."""
-    kept = list(range(len(gram)))
-    sequence = []
-    while kept:
-        inverse = np.linalg.inv(gram[np.ix_(kept, kept)])
-        coefficients = np.zeros(len(gram))
-        coefficients[kept] = inverse @ moments[kept]
-        sequence.append(coefficients)
-        losses = coefficients[kept] ** 2 / inverse.diagonal()
-        kept.pop(1 + int(losses[1:].argmin()) if len(kept) > 1 else 0)
-    return sequence[::-1]
+def _prune(gram: Float64Array, moments: Float64Array) -> Float64Array:
+    """Rows of coefficients for 1, 2, 3... terms, found by dropping the least useful one in turn."""
+    inverse = np.linalg.inv(gram)
+    sequence = np.zeros_like(gram)
+    droppable = list(range(1, len(gram)))  # The intercept stays.
+    for coefficients in sequence[::-1]:
+        coefficients[:] = inverse @ moments
+        if droppable:
+            losses = coefficients[droppable] ** 2 / inverse.diagonal()[droppable]
+            dropped = droppable.pop(int(losses.argmin()))
+            # The Schur complement is the inverse for the other terms.
+            inverse -= np.outer(inverse[dropped], inverse[dropped] / inverse[dropped, dropped])
+            inverse[dropped] = inverse[:, dropped] = 0
+    return sequence
 
 
 @fast_kernel
-def _intervals(inputs: Float32Array, knots: Float32Array) -> UInt8Array:
-    """How many knots lie under each value."""
+def _intervals(inputs: Float32Array, knots: Float32Array) -> tuple[UInt8Array, Float32Array]:
+    """How many of the (count, d) `knots` lie under each value, and its excess over the last.
+
+    A value with none under it is measured from the first. Small excesses sum well in float32.
+    """
+    rows, features = inputs.shape
     intervals = np.zeros(inputs.shape, np.uint8)
-    by_rank = knots.T.copy()
-    for row in range(len(inputs)):
-        for rank in range(len(by_rank)):
-            for feature in range(inputs.shape[1]):
-                intervals[row, feature] += inputs[row, feature] > by_rank[rank, feature]
-    return intervals
+    excesses = np.empty(inputs.shape, np.float32)
+    for row in range(rows):
+        for rank in range(len(knots)):
+            for feature in range(features):
+                intervals[row, feature] += inputs[row, feature] > knots[rank, feature]
+        for feature in range(features):
+            last = np.uint64(max(np.int64(intervals[row, feature]) - 1, 0))
+            excesses[row, feature] = inputs[row, feature] - knots[last, feature]
+    return intervals, excesses
 
 
 @fast_kernel
 def _histograms(
-    inputs: Float32Array, intervals: UInt8Array, vector: Float64Array, count: int, squared: bool
-) -> Float64Array:
-    sums = np.zeros((inputs.shape[1], count, 2))
-    for row in range(len(inputs)):
-        weight = vector[row]
-        if weight != 0:
-            for feature in range(inputs.shape[1]):
-                value = np.float64(inputs[row, feature])
-                interval = intervals[row, feature]
-                sums[feature, interval, 0] += weight
-                sums[feature, interval, 1] += weight * (value * value if squared else value)
+    values: Float32Array, intervals: UInt8Array, vectors: Float64Array, count: int
+) -> Float32Array:
+    """(d, count, 8) sums in each feature's intervals: of four vectors, then of each × `values`."""
+    rows, features = values.shape
+    sums = np.zeros((features, count, LANES), np.float32)
+    # Loaded from its middle, a row gives the vectors and then zeros; from its start, the reverse.
+    padded = np.zeros((rows + 1, LANES), np.float32)
+    for k in range(len(vectors)):
+        for row in range(rows):
+            padded[row, _VECTORS + k] = vectors[k, row]
+    flat_values, flat_intervals = simd.flat(values), simd.flat(intervals)
+    for row in range(rows):
+        alone = simd.load(padded, row * LANES + _VECTORS)
+        scaled = simd.load(padded, row * LANES)
+        for feature in range(features):
+            here = np.uint64(row * features + feature)
+            at = (feature * count + flat_intervals[here]) * LANES
+            step = simd.multiply_add(simd.splat(flat_values[here]), scaled, alone)
+            simd.store(sums, at, simd.add(simd.load(sums, at), step))
     return sums
+
+
+@fast_kernel
+def _products(sums: Float32Array, knots: Float64Array, vectors: int) -> Float64Array:
+    """From histograms, by running sums outward from the ends."""
+    features, count = knots.shape
+    products = np.empty((vectors, features, count, 2))
+    for k in range(vectors):
+        for f in range(features):
+            mass = moment = 0.0
+            for j in range(count - 1, -1, -1):
+                moment += mass * (knots[f, min(j + 1, count - 1)] - knots[f, j])
+                moment += sums[f, j + 1, _VECTORS + k]
+                mass += sums[f, j + 1, k]
+                products[k, f, j, 0] = moment
+            mass = moment = 0.0
+            for j in range(count):
+                mass += sums[f, j, k]
+                moment += mass * (knots[f, j] - knots[f, max(j - 1, 0)])
+                moment -= sums[f, j, _VECTORS + k]
+                products[k, f, j, 1] = moment
+    return products
+
+
+@fast_kernel
+def _squares(
+    plain: Float32Array, first: Float32Array, second: Float32Array, knots: Float64Array
+) -> Float64Array:
+    """From histograms of weights, times the excesses to the powers 0, 1 and 2."""
+    features, count = knots.shape
+    squares = np.zeros((features, count, 2))
+    for f in range(features):
+        for j in range(count):
+            for i in range(count + 1):
+                gap = knots[f, max(i - 1, 0)] - knots[f, j]
+                square = second[f, i] + 2 * gap * first[f, i] + gap * gap * plain[f, i]
+                squares[f, j, 0 if i > j else 1] += square
+    return squares
+
+
+@fast_kernel
+def _discount(
+    products: Float64Array,
+    explained: Float64Array,
+    squares: Float64Array,
+    cross: Float64Array,
+    pull: Float64Array,
+) -> None:
+    """Update the last three for axes that have those `products` with the candidates."""
+    for k in range(len(products)):
+        for f in range(cross.shape[0]):
+            for j in range(cross.shape[1]):
+                cross[f, j] -= products[k, f, j, 0] * products[k, f, j, 1]
+                for side in range(2):
+                    squares[f, j, side] -= products[k, f, j, side] ** 2
+                    pull[f, j, side] -= explained[k] * products[k, f, j, side]
+
+
+@fast_kernel
+def _best_pair(
+    squares: Float64Array, cross: Float64Array, pull: Float64Array, floors: Float64Array
+) -> tuple[float, int, int]:
+    """Least squares on each pair: the upward hinge, and then what the downward one adds to it."""
+    best = (0.0, 0, 0)
+    for f in range(cross.shape[0]):
+        for j in range(cross.shape[1]):
+            inverse = 1 / squares[f, j, 0] if squares[f, j, 0] > floors[f] else 0.0
+            gain = pull[f, j, 0] ** 2 * inverse
+            rest = squares[f, j, 1] - cross[f, j] ** 2 * inverse
+            if rest > floors[f]:
+                gain += (pull[f, j, 1] - cross[f, j] * inverse * pull[f, j, 0]) ** 2 / rest
+            if gain > best[0]:
+                best = (gain, f, j)
+    return best

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lineament.core.arrays import BoolArray, Int64Array
+from lineament.core.arrays import BoolArray, Float32Array, Int64Array
 from lineament.core.geometry import imputed
 from lineament.core.parallel import in_parallel
 from lineament.core.progress import Progress, silent
@@ -23,6 +23,8 @@ NEGATIVES_MARGIN = 4  # px more that a crop needs, to describe them.
 # are drawn again.
 _MOST_AT_ONCE = 2_500_000_000
 _MOST_IN_A_BATCH = 1_000_000_000
+_LARGEST_LEVEL = np.iinfo(np.int16).max
+_POSITIVES_ONLY = ("euclidean", "mahalanobis", "mosse")  # Matchers that learn from no negatives.
 _SPOILED_BY = {
     "glasses": ("_eye", "_pupil"),
     "bad_eye": ("_eye", "_pupil"),
@@ -39,17 +41,25 @@ class ScorerPlan(NamedTuple):
     probe: Probe
     matcher: str
 
+    @property
+    def negatives(self) -> int:
+        """For each positive."""
+        return 0 if self.matcher in _POSITIVES_ONLY else NEGATIVES
+
 
 @dataclass(frozen=True, eq=False)
 class PointExamples:
     """One plan's examples.
 
     Attributes:
-        descriptors: (points, samples, 4, length): a positive, and then the negatives.
+        descriptors: (points, samples, examples, length): a positive, and then any negatives.
+        units: (samples,) what 1 stands for in those. Integers take as little room as float16,
+            and convert many times faster.
         usable: (points, samples), false where a point is missing or its look is spoiled.
     """
 
-    descriptors: NDArray[np.float16]
+    descriptors: NDArray[np.int16]
+    units: Float32Array
     usable: BoolArray
 
     def __len__(self) -> int:
@@ -59,16 +69,23 @@ class PointExamples:
         """A positive weighs as much as its negatives together."""
         usable = self.usable[point]
         # Better spoiled examples than none, as when everyone wears glasses.
-        descriptors = self.descriptors[point, usable | (usable.sum() < 3)]
-        targets = np.tile(np.arange(1 + NEGATIVES) == 0, len(descriptors)).astype(np.float64)
-        inputs = descriptors.reshape(len(targets), -1).astype(np.float32)
-        return Examples(inputs, targets, 1 + (NEGATIVES - 1) * targets)
+        usable = usable | (usable.sum() < 3)
+        descriptors = self.descriptors[point, usable] * self.units[usable, None, None]
+        samples, examples, length = descriptors.shape
+        targets = np.tile(np.arange(examples) == 0, samples).astype(np.float64)
+        return Examples(descriptors.reshape(-1, length), targets, 1 + (NEGATIVES - 1) * targets)
+
+    def put(self, sample: int, descriptors: Float32Array, usable: BoolArray) -> None:
+        self.units[sample] = max(np.abs(descriptors).max(), 1e-20) / _LARGEST_LEVEL
+        self.descriptors[:, sample] = np.rint(descriptors / self.units[sample])
+        self.usable[:, sample] = usable
 
 
-def point_batches(augmenter: Augmenter, samples: int, length: int) -> list[Int64Array]:
-    """The points, in batches whose examples fit in memory if each has `length` numbers."""
+def point_batches(augmenter: Augmenter, samples: int, plans: list[ScorerPlan]) -> list[Int64Array]:
+    """The points, in batches whose examples for `plans` fit in memory."""
     count = len(augmenter.mean)
-    size = count * _sample_count(augmenter, samples) * (1 + NEGATIVES) * length * 2
+    numbers = sum(len(plan.points) * (1 + plan.negatives) * plan.probe.length for plan in plans)
+    size = 2 * numbers * _sample_count(augmenter, samples)
     batches = 1 if size <= _MOST_AT_ONCE else math.ceil(size / _MOST_IN_A_BATCH)
     return np.array_split(np.arange(count), min(batches, count))
 
@@ -88,7 +105,8 @@ def gather(
     count = _sample_count(augmenter, samples)
     gathered = [
         PointExamples(
-            np.empty((len(plan.points), count, 1 + NEGATIVES, plan.probe.length), np.float16),
+            np.empty((len(plan.points), count, 1 + plan.negatives, plan.probe.length), np.int16),
+            np.empty(count, np.float32),
             np.empty((len(plan.points), count), bool),
         )
         for plan in plans
@@ -106,8 +124,8 @@ def gather(
         for plan, examples in zip(plans, gathered, strict=True):
             crop = levels[plan.level]
             centres = crop.points[plan.points]
-            examples.descriptors[:, number] = plan.probe.examples(crop, centres, NEGATIVES, rng)
-            examples.usable[:, number] = usable[plan.points]
+            descriptors = plan.probe.examples(crop, centres, plan.negatives, rng)
+            examples.put(number, descriptors, usable[plan.points])
 
     in_parallel(describe, range(count), "Describing points", progress)
     return gathered

@@ -61,9 +61,8 @@ class AsmTrainer(Trainer[AsmSettings]):
         margin = max(plan.probe.margin for plan in every) + NEGATIVES_MARGIN
         templates = [training.mean * training.size / 2**level for level in range(settings.levels)]
         framings = [Framing(template, margin) for template in templates]
-        length = sum(plan.probe.length * len(plan.points) for plan in every) // len(training.mean)
         scorers = []
-        for points in point_batches(training, settings.views, length):
+        for points in point_batches(training, settings.views, every):
             plans = self._scorer_plans(training, points)
             scorers += self._scorers(plans, framings, training, validation)
 
@@ -79,9 +78,8 @@ class AsmTrainer(Trainer[AsmSettings]):
                 noise=settings.noise,
             )
             framing = Framing(templates[level], expert.margin)
-            stages += [Stage(framing, expert, (limits,), settings.rounds)] * settings.searches[
-                level
-            ]
+            stage = Stage(framing, expert, (limits,), settings.rounds)
+            stages += [stage] * settings.searches[level]
         return Learnt(tuple(stages) * settings.stacks)
 
     def _scorer_plans(self, training: Augmenter, points: Int64Array) -> list[ScorerPlan]:
