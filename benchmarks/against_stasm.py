@@ -1,7 +1,7 @@
 """stasm77 beside Stasm 4.1, on BioID and 300-W."""
 
 from fitting import test_sets
-from harness import side_by_side, table, tool
+from harness import Run, side_by_side, table, tool
 
 import lineament
 from lineament.evaluation.evaluate import score
@@ -21,15 +21,21 @@ def report(data):
         _STASM: _TOOLS[_STASM],
     }
     rows = _rows(side_by_side(tools, "find", images), faces, "me17", "detector")
-    table(f"BioID, {len(faces)} faces, end to end:", _header("me17"), rows)
+    table(
+        f"Each tool finds and fits the faces of BioID's {len(faces)} images:", _header("me17"), rows
+    )
 
     labelled = {_SCHEME.index(name): faces.scheme.index(name) for name in FIVE_POINTS}
     pins = [
         {point: sample.points[label].tolist() for point, label in labelled.items()}
         for sample in faces
     ]
-    rows = _rows(side_by_side(_TOOLS, "pinned", images, pins, rounds=2), faces, "me17", "pins")
-    table("The same faces, from five pins at their labelled places:", _header("me17"), rows)
+    rows = _rows(side_by_side(_TOOLS, "pinned", images, pins), faces, "me17", "pins")
+    table(
+        "Each tool fits the same faces from five pins at their labelled places:",
+        _header("me17"),
+        rows,
+    )
 
     sets = test_sets(data)
     rows = []
@@ -37,11 +43,25 @@ def report(data):
         runs = side_by_side(_TOOLS, "find", [sample.image for sample in sets[name]])
         for label, *figures in _rows(runs, sets[name], "ec68", "detector"):
             rows.append([f"{label}, {name}", *figures])
-    table("300-W end to end, both converted to 68 points as `Fit.to` does:", _header("ec68"), rows)
+    # Stasm gives up quickly where it finds no face, which is on most of the challenging set.
+    kept = [number for number, found in enumerate(runs[_STASM].found) if found]
+    runs = {
+        label: Run([run.found[number] for number in kept], run.seconds[kept])
+        for label, run in runs.items()
+    }
+    faces = sets["challenging"].with_samples(sets["challenging"][number] for number in kept)
+    for label, *figures in _rows(runs, faces, "ec68", "detector"):
+        rows.append([f"{label}, the {len(kept)} challenging where Stasm finds a face", *figures])
+    table(
+        "Each tool finds and fits 300-W's faces, and its 77 points are converted to 68 by "
+        "`Fit.to`:",
+        _header("ec68"),
+        rows,
+    )
 
 
 def _header(measure):
-    return ["Tool", f"Median {measure}", "Misses", "ms", "Faster than Stasm"]
+    return ["Tool", f"Median {measure}", "Faces missed", "Time, ms", "Speed over Stasm's"]
 
 
 def _rows(runs, faces, measure, start):

@@ -1,76 +1,119 @@
 """Two tables of Martins et al. (2012), with every row on the same detectors and starts."""
 
 import time
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from fitting import test_sets
-from harness import side_by_side, table, tool
+from harness import alone, side_by_side, table, tool
 from sequences import Sequence, script_of
+from threadpoolctl import threadpool_limits
 from tracking import lone_faces
 
 import lineament
 from lineament.core.geometry import align, fit_similarity, transform
+from lineament.core.parallel import core_count
+from lineament.core.resampling import to_grey
 from lineament.evaluation.evaluate import score
 from lineament.evaluation.plots import error_curves
 from lineament.fitting.clm.strategies import STRATEGIES
+from lineament.fitting.stage import search
 from lineament.schemes.conversion import convert
 from lineament.training.clm.tuning import perturbed
+from lineament.training.trainer import SHAPE_MODES
 
 CURVES = Path(__file__).parent / "results"
+_START = "(the start shapes)"
+_PRIORS = {"Fixed (`bclm-kde`)": "bclm-kde", "Adaptive (`basm-kde`)": "basm-kde"}
+_TRUSTS = (0.03, 0.1, 0.3, 1.0)
+_SEQUENCES = 6
+_FRAMES = 360
 
 
 def report(data):
-    model = lineament.load("basm68")
     bioid = lineament.read_dataset(data / "bioid", "bioid20")
     halves = lineament.read_dataset(data / "imm", "imm58", subject=r"^\d+").split(0.5)
     settings = lineament.BasmSettings(trials=72)
-    folds = [(lineament.train(one, settings), other) for one, other in (halves, halves[::-1])]
-    results = {"IMM": _fitted(folds), "BioID": _fitted([(model, bioid.to("me17"))])}
+    sets = {
+        "IMM": [(lineament.train(one, settings), other) for one, other in (halves, halves[::-1])],
+        "BioID": [(lineament.load("basm68"), bioid.to("me17"))],
+    }
+    _report_strategies(sets, lone_faces(test_sets(data)["common"], _SEQUENCES))
+    _report_priors(sets)
+    _report_against_stasm(bioid)
+
+
+def _report_strategies(sets, tracked_faces):
+    results = {name: _fitted(folds) for name, folds in sets.items()}
     CURVES.mkdir(exist_ok=True)
     for name, curves in results.items():
         error_curves(curves).savefig(CURVES / f"{name}.png")
-    tracked = _tracked(model, lone_faces(test_sets(data)["common"], 6))
-    rows = [
-        [
-            name,
-            *(
-                f"{1 - by[name].summary['failure_rate']:.1%} ({by[name].summary['median']:.2f})"
-                for by in results.values()
-            ),
-            *tracked.get(name, ("", "")),
-            results["BioID"][name].summary["median_ms"],
-        ]
-        for name in results["IMM"]
-    ]
+    with ProcessPoolExecutor(core_count()) as pool:  # Tracking is not timed.
+        errors = np.hstack(list(pool.map(_tracked, tracked_faces, count())))
+    more = {
+        name: [own.mean(), own.std(), results["BioID"][name].summary["median_ms"]]
+        for name, own in zip(STRATEGIES, errors, strict=True)
+    }
     table(
-        "Faces within 7.5 px RMS (and the median RMS), and RMS error in tracking:",
-        ["Strategy", "IMM", "BioID", "Tracking: mean", "Deviation", "ms"],
+        "For each strategy, the table gives the share of faces within 7.5 px RMS (and the median "
+        "RMS error), and the RMS error in tracking:",
+        ["Strategy", *sets, "Tracking: mean, px", "Tracking: standard deviation, px", "Fit, ms"],
+        [
+            [name, *(_share(by[name]) for by in results.values()), *more.get(name, [""] * 3)]
+            for name in (_START, *STRATEGIES)
+        ],
+    )
+
+
+def _report_priors(sets):
+    """Martins et al. have no such factor, so theirs is whatever their covariances imply."""
+
+    def with_trusts(model):
+        strategies = {
+            f"{name} {trust}": replace(model.strategies[name], trust=trust, modes=SHAPE_MODES)
+            for name in _PRIORS.values()
+            for trust in _TRUSTS
+        }
+        return replace(model, strategies=strategies)
+
+    rows = []
+    for set_name, folds in sets.items():
+        results = _fitted([(with_trusts(model), faces) for model, faces in folds])
+        for label, name in _PRIORS.items():
+            rows.append([set_name, label, *(_share(results[f"{name} {t}"]) for t in _TRUSTS)])
+    table(
+        "Here the trust, which is the weight of the detectors against the prior, is not tuned. The "
+        "figures are again the share within 7.5 px RMS, and the median:",
+        ["Set", "Prior", *(f"Trust {trust:g}" for trust in _TRUSTS)],
         rows,
     )
-    print(f"\nThe curves are in {CURVES.name}/, beside this script.")
-    _report_against_stasm(bioid)
+
+
+def _share(evaluation):
+    return f"{1 - evaluation.summary['failure_rate']:.1%} ({evaluation.summary['median']:.2f})"
 
 
 def _fitted(folds):
     """Each strategy's evaluation. A start shape is the mean, put on the labels and jittered."""
     rng = np.random.default_rng(0)
-    shapes = {"start": []}
-    seconds = {"start": []}
+    shapes = defaultdict(list)
+    seconds = defaultdict(list)
     for model, faces in folds:
         mean = convert(model.cascade.mean, model.scheme, faces.scheme)
         for sample in faces:
             image = lineament.read_image(sample.image, grey=True)
-            start = perturbed(
-                transform(fit_similarity(mean, sample.points), model.cascade.mean), rng
-            )
-            shapes["start"].append([start])
-            seconds["start"].append(0)
-            for name in STRATEGIES:
+            placed = transform(fit_similarity(mean, sample.points), model.cascade.mean)
+            start = perturbed(placed, rng)
+            shapes[_START].append([start])
+            seconds[_START].append(0)
+            for name in model.strategies:
                 began = time.perf_counter()
-                points = model.fit(image, start=start, strategy=name).points
-                seconds.setdefault(name, []).append(time.perf_counter() - began)
-                shapes.setdefault(name, []).append([points])
+                shapes[name].append([model.fit(image, start=start, strategy=name).points])
+                seconds[name].append(time.perf_counter() - began)
     faces = faces.with_samples(sample for _, part in folds for sample in part)
     return {
         name: score(found, model.scheme, faces, "rms", "perturbed", seconds[name])
@@ -78,20 +121,22 @@ def _fitted(folds):
     }
 
 
-def _tracked(model, faces):
-    """Each search starts from its own last result, with no detector to put it back."""
-    errors = {name: [] for name in STRATEGIES}
-    for seed, sample in enumerate(faces):
-        script = script_of(sample, 360, seed=seed, sway=0.5, speak=(4, 2), spoil=True)
-        states = {}
+def _tracked(sample, seed):
+    """(strategies, frames) errors. Each search starts from its last, with no detector's help."""
+    model = lineament.load("basm68")
+    script = script_of(sample, _FRAMES, seed=seed, sway=0.5, speak=(4, 2), spoil=True)
+    errors = defaultdict(list)
+    states = {}
+    with threadpool_limits(1):
         for frame, truth in Sequence(str(sample.image), **script):
+            grey = to_grey(frame)
             for name in STRATEGIES:
                 points, belief = states.get(name) or (align(model.cascade.mean, truth), None)
-                cascade = model.with_strategy(name).cascade
-                outcome = cascade.run(frame, points, None, belief and belief.for_next_frame())
-                states[name] = outcome.points, outcome.belief
-                errors[name].append(np.sqrt(2 * np.mean(np.square(outcome.points - truth))))
-    return {name: (float(np.mean(e)), float(np.std(e))) for name, e in errors.items()}
+                stages = model.with_strategy(name).cascade.stages
+                state = search(stages, grey, points, None, belief and belief.for_next_frame())
+                states[name] = state.points, state.belief
+                errors[name].append(np.sqrt(2 * np.mean(np.square(state.points - truth))))
+    return np.array(list(errors.values()))
 
 
 def _report_against_stasm(bioid):
@@ -104,11 +149,12 @@ def _report_against_stasm(bioid):
         if shapes
     ]
     found = [image for image, shapes in zip(images, runs["basm68"].found, strict=True) if shapes]
-    fit = side_by_side({"": ours}, "fit", found, boxes, rounds=2)[""]
+    fit = alone(ours, "fit", found, inputs=boxes)
     rows = []
     for (label, run), name in zip(runs.items(), ("ibug68", "stasm77"), strict=True):
         scheme = lineament.get_scheme(name)
         figures = score(run.found, scheme, bioid, "me17", "detector", run.seconds).summary
         rows.append([label, figures["median"], figures["misses"], run.ms])
-    table("BioID, end to end:", ["Tool", "Median me17", "Misses", "ms"], rows)
+    header = ["Tool", "Median me17", "Faces missed", "Time, ms"]
+    table("`basm68` and Stasm find and fit BioID's faces:", header, rows)
     print(f"\n`basm68`'s fit from a box takes {fit.ms:.1f} ms.")

@@ -12,7 +12,7 @@ from lineament.fitting.asm.probes import Lattice
 from lineament.fitting.fused import FusedCascade
 from lineament.fitting.regression.mlp import Dense, MlpExpert
 from lineament.fitting.stage import search
-from lineament.training.asm.mars import Examples, fit_mars
+from lineament.training.asm.mars import Examples, _Hinges, _prune, fit_mars
 
 RNG = np.random.default_rng
 
@@ -42,6 +42,30 @@ def test_mars_recovers_known_hinges_and_no_others():
     assert mars.coefficients.size <= 6
     for feature, knot in ((1, 0.4), (4, 0.7)):
         assert np.abs(mars.knots[mars.features == feature] - knot).min() < 0.02
+
+
+def test_histograms_give_the_products_with_every_hinge():
+    rng = np.random.default_rng(0)
+    # Far from zero, with ties, and with more rows than the knots are drawn from.
+    inputs = (100 + rng.normal(size=(2500, 3)).clip(-1, None) * (1, 5, 0)).astype("f4")
+    inputs[1] -= 3
+    vectors = rng.normal(size=(4, 2500))
+    hinges = _Hinges(inputs, 15)
+    values = np.maximum((inputs[..., None] - hinges.knots)[..., None] * (1, -1), 0)
+    assert_allclose(hinges.products(vectors), np.tensordot(vectors, values, 1), atol=1e-3)
+    squares = np.tensordot(vectors[0] ** 2, values**2, 1)
+    assert_allclose(hinges.squares(vectors[0]), squares, rtol=1e-4, atol=1e-4)
+
+
+def test_pruning_refits_the_terms_that_are_left():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(200, 5))
+    targets = columns @ (0.01, 3, 0.5, 2, 1) + rng.normal(0, 0.1, 200)
+    order = [0, 1, 3, 4, 2]  # The first is the intercept, which stays however little it helps.
+    for count, row in enumerate(_prune(columns.T @ columns, columns.T @ targets), start=1):
+        expected = np.zeros(5)
+        expected[order[:count]] = np.linalg.lstsq(columns[:, order[:count]], targets, rcond=None)[0]
+        assert_allclose(row, expected, atol=1e-9)
 
 
 def test_mars_needs_interactions_for_a_product():

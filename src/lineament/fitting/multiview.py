@@ -123,10 +123,17 @@ class Submodels:
                 outcome = rival
         return outcome
 
+    def retry(self, image: UInt8Array, start: Start, yaw: float | None) -> Outcome:
+        """A `search` after one that failed. That has tried the neighbouring view already."""
+        if yaw is None:
+            return self.search(image, start)
+        return self._by_side[self._side_for(yaw)].run(image, start)
+
     def follow(self, image: UInt8Array, last: Float64Array, belief: Belief | None) -> Outcome:
         """Search from where the object was a moment ago.
 
-        Without a prior to hold it, a search fed its own shape drifts. So it takes only the pose.
+        A search that is fed its own shape drifts, unless it has a Bayesian ASM's prior to hold it.
+        So the others take only the pose.
         """
         if belief is not None:
             return self._frontal.run(image, last, None, belief.for_next_frame())

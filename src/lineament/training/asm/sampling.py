@@ -23,6 +23,7 @@ NEGATIVES_MARGIN = 4  # px more that a crop needs, to describe them.
 # are drawn again.
 _MOST_AT_ONCE = 2_500_000_000
 _MOST_IN_A_BATCH = 1_000_000_000
+_MOST_OF_ONE = 100  # samples. Further ones of the same object teach a matcher nothing more.
 _LARGEST_LEVEL = np.iinfo(np.int16).max
 _POSITIVES_ONLY = ("euclidean", "mahalanobis", "mosse")  # Matchers that learn from no negatives.
 _SPOILED_BY = {
@@ -140,4 +141,5 @@ def spoiled_points(scheme: Scheme, tags: frozenset[str]) -> BoolArray:
 
 
 def _sample_count(augmenter: Augmenter, wanted: int) -> int:
-    return max(wanted, len(augmenter.crops) * (2 if augmenter.mirrors else 1))
+    objects = len(augmenter.crops)
+    return max(min(wanted, _MOST_OF_ONE * objects), objects * (2 if augmenter.mirrors else 1))
