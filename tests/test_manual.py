@@ -181,6 +181,8 @@ def test_the_route_that_uses_no_bundled_weights(example, portrait, face, monkeyp
     labelled(lineament.Dataset(samples, face.scheme), tmp_path / "own.csv")
     lineament.model.model._bundled.cache_clear()
     lineament.detection.cnn.bundled_detector.cache_clear()
-    monkeypatch.setattr("lineament.core.storage.BUNDLED", tmp_path / "nothing")
+    monkeypatch.setattr("lineament.core.bundled.WEIGHTS", tmp_path / "nothing")
+    with pytest.raises(lineament.ModelError):
+        lineament.load()
     (line,) = example("own_weights.py own.csv own.lineament photo.jpg").splitlines()
     assert distance(np.array(json.loads(line)), face.points) < 1
