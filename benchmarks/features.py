@@ -17,6 +17,7 @@ from harness import COMMAND, process, significant, table
 import lineament
 from lineament.training.methods import METHODS
 
+_OBJECT_METHODS = ("regression", "pretrained")
 _COMMAND_HEADER = ["Command, s", "Command at 10×", "Command's peak, MB"]
 # The command, with a stopwatch around its call of the API, so that one slow run gives both times.
 _TIMED_TRAINING = """
@@ -44,15 +45,16 @@ def report_files(data):
 
 
 def report_methods(data):
-    jobs = [(method, "faces", FACES) for method in METHODS if method != "pretrained"]
-    jobs += [(method, "objects", OBJECTS) for method in ("regression", "pretrained")]
     with _inputs(data, feature_inputs.for_methods) as folders:
+        jobs = [(method, "faces", FACES, folders) for method in METHODS if method != "pretrained"]
+        # These are slow, and the section on objects has them at larger sizes.
+        jobs += [(method, "objects", OBJECTS, folders[:1]) for method in _OBJECT_METHODS]
         table(
             "Each method trains a model:",
             ["Method and data", "API, s", "API at 10×", *_COMMAND_HEADER],
             (
-                [f"`{method}` on {count} {labels}", *_training_cells(method, labels, folders)]
-                for method, labels, count in jobs
+                [f"`{method}` on {count} {labels}", *_training_cells(method, labels, sizes)]
+                for method, labels, count, sizes in jobs
             ),
         )
         _report("Models are then put to use:", "Job", feature_calls.trained, folders)
