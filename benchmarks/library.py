@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -29,15 +30,17 @@ lineament.cli.main(sys.argv[2:])
 
 
 def report(data):
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(1) as beside:
         folder = Path(name)
-        small, large = (
-            photos(data, folder / "small", 240),
-            photos(data, folder / "large", 24, (4000, 3000)),
-        )
+        installing = beside.submit(_installed, folder)  # While nothing is timed.
+        small = photos(data, folder / "small", 240)
+        large = photos(data, folder / "large", 24, (4000, 3000))
+        retouching = _retouching(large)
+        python, wheel = installing.result()
         _report_folders(small, large)
-        _report_retouching(data, large)
-        _report_starting(folder)
+        _report_long_list(folder)
+        _report_retouching(retouching)
+        _report_starting(python, wheel)
 
 
 def photos(data, folder, count, size=(640, 480)):
@@ -51,17 +54,18 @@ def photos(data, folder, count, size=(640, 480)):
     return folder
 
 
-def _report_folders(small, large):
+def _report_folders(small, large, laps=(20, 10)):
     rows = []
-    for label, folder, laps in (("640×480", small, 20), ("4000×3000", large, 10)):
-        count, folders = laps * len(list(folder.iterdir())), [folder] * laps
+    for label, folder, times in zip(("640×480", "4000×3000"), (small, large), laps, strict=True):
+        folders = [folder] * times
+        count = times * len(list(folder.iterdir()))
         commands = [*COMMAND, "find"], [python_for("mediapipe"), PEER_SCRIPTS, "mediapipe_folder"]
         turns = [[process([*command, *folders]) for command in commands] for _ in range(3)]
         ours, theirs = (sorted(runs)[1] for runs in zip(*turns, strict=True))
         seconds = {1: [], 2: []}
-        for jobs in (1, 2) * 5:
+        for jobs in (1, 2) * 3:
             began = time.perf_counter()
-            for _ in lineament.find_all(folders[: laps // 6], jobs=jobs):
+            for _ in lineament.find_all(folders[: max(times // 6, 1)], jobs=jobs):
                 pass
             seconds[jobs].append(time.perf_counter() - began)
         threads = np.median(seconds[1]) / np.median(seconds[2])
@@ -77,25 +81,30 @@ def _report_folders(small, large):
             ]
         )
     header = [
-        "JPEGs",
-        "Count",
-        "Images a second",
-        "MediaPipe",
-        "Ratio",
-        "Peak MB",
-        "Two threads over one",
+        "JPEG size",
+        "Images",
+        "Lineament, images a second",
+        "MediaPipe, images a second",
+        "Speed over MediaPipe's",
+        "Peak MB of a process",
+        "`find_all`: two threads' speed over one's",
     ]
     table(
-        f"Whole processes on {os.cpu_count()} cores, the median of three; threads by `find_all`:",
+        f"`lineament find` and a MediaPipe script each go through a folder on {os.cpu_count()} "
+        "cores. Each figure is the median of three runs, with the time to start:",
         header,
         rows,
     )
-    tiny = small.with_name("tiny.jpg")
+
+
+def _report_long_list(folder, counts=(1000, 50_000)):
+    tiny = folder / "tiny.jpg"
     cv2.imwrite(str(tiny), cv2.resize(cv2.imread(str(PORTRAIT))[40:220, 135:315], (64, 64)))
-    few, many = (
-        process([*COMMAND, "find", "-"], f"{tiny}\n" * n).megabytes for n in (1000, 100_000)
+    few, many = (process([*COMMAND, "find", "-"], f"{tiny}\n" * n).megabytes for n in counts)
+    print(
+        f"\nThe command's peak memory is {few} MB over {counts[0]:,} images, and {many} MB over "
+        f"{counts[1]:,}."
     )
-    print(f"\nOver 1,000 images the peak is {few} MB, and over 100,000 it is {many} MB.")
 
 
 def report_memory(counts=(10_000, 400_000), formats=tuple(FORMATS)):
@@ -127,43 +136,47 @@ def report_memory(counts=(10_000, 400_000), formats=tuple(FORMATS)):
     )
 
 
-def _report_retouching(data, large):
+def _retouching(large):
+    """By change and effort: how far each photo's points move, in % of the eye-corner distance."""
     rows = {}
     for path in sorted(large.iterdir()):
         image = lineament.read_image(path)
+        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        smaller = cv2.resize(image, None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA)
+        mirrored = cv2.flip(image, 1)
         for effort in (1, 2, 8):
 
             def found(source, effort=effort):
                 return lineament.find(source, max_faces=1, effort=effort)[0]
 
             face = found(image)
-            scheme, smaller = (
-                face.scheme,
-                cv2.resize(image, None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA),
-            )
             trials = {
                 "Decoded at reduced size": found(path).points,
-                "In OpenCV's BGR order": found(image[..., ::-1]).points,
+                "In OpenCV's BGR order": found(bgr).points,
                 "Resized to 70%": (found(smaller).points + 0.5) / 0.7 - 0.5,
-                "Mirrored": scheme.mirrored(found(image[:, ::-1]).points, image.shape[1]),
+                "Mirrored": face.scheme.mirrored(found(mirrored).points, image.shape[1]),
             }
+            unit = face.scheme.eye_corner_distance(face.points) / 100
             for label, points in trials.items():
-                moves = np.linalg.norm(points - face.points, axis=1) / scheme.eye_corner_distance(
-                    face.points
-                )
-                rows.setdefault(label, {}).setdefault(effort, []).append(100 * moves)
+                moves = np.linalg.norm(points - face.points, axis=1) / unit
+                rows.setdefault(label, {}).setdefault(effort, []).append(moves)
+    return rows
+
+
+def _report_retouching(rows):
     parts = [(1, np.s_[:]), *((e, part) for e in (1, 2, 8) for part in (np.s_[48:], np.s_[36:48]))]
     table(
-        "How far points move on 24 faces of about 1,100 px, in % of the eye-corner distance:",
+        "When a photo is changed in a way that should not matter, the points of 24 faces of about "
+        "1,100 px move this far, in percent of the eye-corner distance:",
         [
-            "The same photo",
-            "All",
+            "The photo is",
+            "All points",
             "Lips",
             "Eyelids",
             "Lips, `effort=2`",
-            "Eyelids",
+            "Eyelids, `effort=2`",
             "Lips, `effort=8`",
-            "Eyelids",
+            "Eyelids, `effort=8`",
         ],
         [
             [label, *(float(np.mean(np.array(by[e])[:, part])) for e, part in parts)]
@@ -172,26 +185,33 @@ def _report_retouching(data, large):
     )
 
 
-def _report_starting(folder):
-    """From a wheel, in an environment that has nothing else."""
-    python, root = folder / "venv" / "bin" / "python", Path(__file__).parents[1]
-    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    subprocess.run(
-        [python, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, root], check=True
-    )
-    wheel = next(folder.glob("*.whl"))
-    subprocess.run([python, "-m", "pip", "install", "-q", wheel], check=True)
-    ours = [python, "-I", "-m", "lineament"]
+def _installed(folder):
+    """The Python of a new environment that has only Lineament's wheel, and that wheel."""
+    python = folder / "venv" / "bin" / "python"
+    pip = [python, "-I", "-m", "pip", "-q"]
+    subprocess.run([sys.executable, "-I", "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, PORTRAIT.parents[1]], check=True)
+    (wheel,) = folder.glob("*.whl")
+    subprocess.run([*pip, "install", wheel], check=True)
+    return python, wheel
+
+
+def _report_starting(python, wheel):
+    # It must find no kernels, and no code but its own.
+    unset = ("NUMBA_CACHE_DIR", "PYTHONPATH", "PYTHONPYCACHEPREFIX")
+    ours = ["env", *(f"--unset={name}" for name in unset), f"XDG_CACHE_HOME={wheel.parent}"]
+    ours += [python, "-I", "-m", "lineament"]
     commands = {
         "`lineament find photo.jpg`": [*ours, "find", PORTRAIT],
         "A dlib script": [python_for("dlib"), PEER_SCRIPTS, "dlib_photo", PORTRAIT, DLIB_MODEL],
         "`lineament --help`": [*ours, "--help"],
     }
     first = process([*ours, "find", PORTRAIT]).seconds
-    seconds = np.median([[process(c).seconds for c in commands.values()] for _ in range(7)], axis=0)
+    seconds = np.median([[process(c).seconds for c in commands.values()] for _ in range(5)], axis=0)
     rows = [["The very first `find`", first], *zip(commands, seconds.tolist(), strict=True)]
     table(
-        f"Whole processes, from a wheel of {wheel.stat().st_size / 1e6:.1f} MB:",
+        "These are whole processes, in a new environment with only the wheel of "
+        f"{wheel.stat().st_size / 1e6:.1f} MB. The very first run compiles its kernels:",
         ["Command", "Seconds"],
         rows,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from data import wild_faces
 from finding import mesh_map
 from fitting import fit_on_object, test_sets
-from harness import side_by_side, table, tool
+from harness import Run, side_by_side, table, tool
 from sequences import RATE, Sequence, script_of
 
 import lineament
@@ -29,7 +29,10 @@ def report(data):
     tracker = lineament.Tracker()
     clip = [tracker.update(f.pixels, f.time) for f in lineament.Video(data / "video/carphone.mp4")]
     ids = {fit.track_id for fits in clip for fit in fits}
-    print(f"\ncarphone: a face in {sum(map(bool, clip))} of {len(clip)} frames, with ids {ids}.")
+    print(
+        f"\nIn the carphone clip, the tracker has a face in {sum(map(bool, clip))} of {len(clip)} "
+        f"frames. The number of ids that it gives is {len(ids)}."
+    )
 
 
 def lone_faces(faces, count):
@@ -38,14 +41,24 @@ def lone_faces(faces, count):
     return [sample for sample, _ in zip(alone, range(count), strict=False)]
 
 
-def followed(sample, frames, **changes):
-    """The true points, the tracker's, the same unsmoothed, and what `find` gives on each frame."""
-    trackers = (lineament.Tracker(), lineament.Tracker(smoothing=False))
+def followed(sample, frames, other, **changes):
+    """The true points, the tracker's, and what `other` gives for a frame and its number."""
+    tracker = lineament.Tracker()
     rows = []
-    for frame, truth in Sequence(str(sample.image), **script_of(sample, frames, **changes)):
-        answers = [*(tracker.update(frame) for tracker in trackers), lineament.find(frame)]
+    sequence = Sequence(str(sample.image), **script_of(sample, frames, **changes))
+    for number, (frame, truth) in enumerate(sequence):
+        answers = tracker.update(frame), other(frame, number)
         rows.append([truth, *(matched([fit.points for fit in fits], truth) for fits in answers)])
     return np.swapaxes(rows, 0, 1)
+
+
+def _unsmoothed():
+    tracker = lineament.Tracker(smoothing=False)
+    return lambda frame, _: tracker.update(frame)
+
+
+def _finding_in(numbers):
+    return lambda frame, number: lineament.find(frame) if number in numbers else []
 
 
 def matched(shapes, truth):
@@ -75,16 +88,30 @@ def _report_against_mediapipe(faces, to_68):
     frames = 150
     rows = {label: [label] for label in (_FIND, *tools)}
     _, found, ms = _on_sequences(tools, faces, frames, to_68)
+    speeds = [ms[_MEDIAPIPE] / ms["Tracker"]]
     for label, row in rows.items():
         still = np.mean([jitter(points) for points in np.split(found[label], len(faces))], axis=0)
         row += [ms.get(label, ""), *(f"{pixels:.3f}" for pixels in still)]
     truth, found, ms = _on_sequences(tools, faces, frames, to_68, sway=0.5, speak=(3, 2))
+    speeds.append(ms[_MEDIAPIPE] / ms["Tracker"])
     for label, row in rows.items():
         row += [ms.get(label, ""), f"{ec68(found[label], truth).mean():.3f}"]
     table(
-        f"{len(faces)} faces of 180 px in 640×480 RGB frames, {frames} each, still and moving:",
-        ["Tool", "Still: ms", "Step, px", "Wander, px", "Moving: ms", "Mean ec68"],
+        f"{len(faces)} faces of 180 px are followed for {frames} frames of 640×480, first still "
+        "and then moving:",
+        [
+            "Tool",
+            "Still: ms a frame",
+            "Step, px",
+            "Wander, px",
+            "Moving: ms a frame",
+            "Moving: mean ec68",
+        ],
         rows.values(),
+    )
+    print(
+        f"\nThe tracker has {speeds[0]:.1f}× MediaPipe's speed on still faces, and "
+        f"{speeds[1]:.1f}× on moving ones."
     )
 
 
@@ -92,7 +119,9 @@ def _on_sequences(tools, faces, frames, to_68, **changes):
     """Over all the faces' frames: the true points, and by tool the points found and the ms."""
     images = [sample.image for sample in faces]
     scripts = [script_of(sample, frames, seed=seed, **changes) for seed, sample in enumerate(faces)]
-    runs = side_by_side(tools, "track", images, scripts, rounds=3)
+    warm_up = scripts[0] | {"frames": _SETTLING}
+    runs = side_by_side(tools, "track", [images[0], *images], [warm_up, *scripts])
+    runs = {label: Run(*(part[_SETTLING:] for part in run)) for label, run in runs.items()}
     shapes = {label: run.found for label, run in runs.items()}
     shapes[_MEDIAPIPE] = [list(map(to_68, meshes)) for meshes in shapes[_MEDIAPIPE]]
     shapes[_FIND] = []
@@ -114,15 +143,17 @@ def report_motion(faces):
             ("shake", 0.5, np.s_[:], 0),
             ("speak", 3, np.s_[56:59], 1),
         ):
-            runs = np.array([followed(s, 90, **{change: (pixels, hertz)}) for s in faces])
+            changes = {change: (pixels, hertz)}
+            runs = np.array([followed(s, 90, _unsmoothed(), **changes) for s in faces])
             traces = runs[:, :, _SETTLING:, points, axis].mean(axis=(0, 3))
             wave = np.exp(-2j * np.pi * hertz * np.arange(traces.shape[1]) / RATE)
-            truth, smoothed, raw, _ = (traces - traces.mean(axis=1, keepdims=True)) @ wave
+            truth, smoothed, raw = (traces - traces.mean(axis=1, keepdims=True)) @ wave
             delay = -1000 * np.angle(smoothed / truth) / (2 * np.pi * hertz)
             row.append(f"{abs(smoothed / truth):.0%} ({abs(raw / truth):.0%}), {delay:.0f} ms")
         rows.append(row)
     table(
-        "Amplitude kept (and with `smoothing=False`), and delay, for a known oscillation:",
+        "A known oscillation keeps this share of its amplitude (in brackets, with "
+        "`smoothing=False`), and is delayed by this much:",
         ["Frequency", "Head, ±5 px", "Head, ±0.5 px", "Lower lip, ±3 px"],
         rows,
     )
@@ -132,19 +163,27 @@ def report_endurance(faces):
     rows = []
     for number, sample in enumerate(faces):
         row = [number + 1]
-        truth, tracked, _, found = followed(sample, 5000, sway=0.5, spoil=True)
+        ends = _finding_in({*range(1000), *range(4000, 5000)})
+        truth, tracked, found = followed(sample, 5000, ends, sway=0.5, spoil=True)
         for points in (tracked, found):
-            errors = ec68(points, truth)
-            row.append(f"{errors[:1000].mean():.2f}, {errors[-1000:].mean():.2f}")
-        _, tracked, _, found = followed(sample, 5010, blink=5000)
-        for points in (tracked, found):
+            errors = (ec68(points[part], truth[part]) for part in (np.s_[:1000], np.s_[-1000:]))
+            row.append(", ".join(f"{part.mean():.2f}" for part in errors))
+        _, tracked, found = followed(sample, 5010, _finding_in(range(4900, 5010)), blink=5000)
+        for points in (tracked[4900:], found[4900:]):
             gaps = (points[:, [40, 41, 46, 47], 1] - points[:, [38, 37, 44, 43], 1]).mean(axis=1)
-            row.append(f"{1 - gaps[5003] / gaps[4900:5000].mean():.0%}")
+            row.append(f"{1 - gaps[103] / gaps[:100].mean():.0%}")
         rows.append(row)
     table(
-        "5,000 frames. Mean ec68 over the first and the last 1,000 of a moving, blurred and at "
-        "times occluded face; and how far the eyes close in a blink after 5,000 still frames:",
-        ["Face", "ec68: Tracker", "`find`", "Blink: Tracker", "`find`"],
+        "Over 5,000 frames, the tracker should neither drift nor stiffen. The errors are of a "
+        "moving face that is blurred and at times covered, and the blink comes after 5,000 still "
+        "frames:",
+        [
+            "Face",
+            "Tracker's ec68, first and last 1,000 frames",
+            "`find`'s",
+            "Tracker's eyes close by",
+            "`find`'s close by",
+        ],
         rows,
     )
 
@@ -197,8 +236,8 @@ def _report_identities(faces):
         delays.append(next((n for n, seen in enumerate(shots[1]) if seen is not None), np.inf))
         renamed += shots[0][-1] != shots[1][-1]
     table(
-        f"{len(pairs)} pairs of faces, which cross in 1 to 3 s or follow each other at a cut:",
-        ["Check", ""],
+        f"{len(pairs)} pairs of faces cross in 1 to 3 s, or follow each other at a cut:",
+        ["Check", "Count"],
         [
             ["Crossings with an id swap", swapped],
             ["Crossings after which both ids are as before", kept],
@@ -244,8 +283,8 @@ def report_cutaways(faces):
             count[0] += before == after and None not in before
             count[1] += between[0] not in (*before, None)
     table(
-        f"{len(faces)} seated pairs, with a cutaway of 3 s to a third person:",
-        ["", "Both keep their ids", "The third has a new id"],
+        f"{len(faces)} seated pairs are interrupted by a shot of a third person for 3 s:",
+        ["Tracker", "Pairs that keep their ids", "Third people who get a new id"],
         [[name, *count] for name, count in counts.items()],
     )
 
@@ -255,20 +294,29 @@ def report_talking_face(data):
     if not (video := data / "research/video/franck.mp4").exists():
         return
     tracker = lineament.Tracker()
-    blinks = lineament.BlinkFinder()
+    finder = lineament.BlinkFinder()
     closures = []
     rows = {"with the identity that was learnt": [], "as a stranger's": []}
     for frame in lineament.Video(video, grey=True):
         fits = tracker.update(frame.pixels, frame.time)
-        closures += blinks.update(fits, frame.time)
+        closures += finder.update(fits, frame.time)
         for fit in fits[:1] if frame.number % 4 == 0 else ():
             for row, one in zip(rows.values(), (fit, replace(fit, identity=None)), strict=True):
                 row.append([*one.pose, *one.expression.values()])
-    long = [f"{one.start:.1f} to {one.end:.1f} s" for one in closures if not one.is_blink]
-    print(f"\nTalking Face: {len(closures) - len(long)} blinks, and longer closures at {long}.")
+    blinks = sum(one.is_blink for one in closures)
+    print(
+        f"\nIn the Talking Face video, `BlinkFinder` finds {blinks} blinks and "
+        f"{len(closures) - blinks} longer closures."
+    )
     table(
-        "Its expression weights, on average:",
-        ["Fitted", "Median weight", "Standard deviation", "The part that the pose explains"],
+        "Its expression weights should not follow the head's pose. These figures are means over "
+        "the weights:",
+        [
+            "Head fitted",
+            "Median weight",
+            "Standard deviation",
+            "Standard deviation that the pose explains",
+        ],
         [[label, *_leaks(np.array(row))] for label, row in rows.items()],
     )
 
