@@ -11,6 +11,7 @@ from harness import Run, side_by_side, table, tool
 from sequences import RATE, Sequence, script_of
 
 import lineament
+from lineament.core.parallel import in_order
 from lineament.evaluation.evaluate import on_object
 
 _SETTLING = 30  # frames
@@ -159,20 +160,22 @@ def report_motion(faces):
     )
 
 
+def _endurance_of(sample):
+    row = []
+    ends = _finding_in({*range(1000), *range(4000, 5000)})
+    truth, tracked, found = followed(sample, 5000, ends, sway=0.5, spoil=True)
+    for points in (tracked, found):
+        errors = (ec68(points[part], truth[part]) for part in (np.s_[:1000], np.s_[-1000:]))
+        row.append(", ".join(f"{part.mean():.2f}" for part in errors))
+    _, tracked, found = followed(sample, 5010, _finding_in(range(4900, 5010)), blink=5000)
+    for points in (tracked[4900:], found[4900:]):
+        gaps = (points[:, [40, 41, 46, 47], 1] - points[:, [38, 37, 44, 43], 1]).mean(axis=1)
+        row.append(f"{1 - gaps[103] / gaps[:100].mean():.0%}")
+    return row
+
+
 def report_endurance(faces):
-    rows = []
-    for number, sample in enumerate(faces):
-        row = [number + 1]
-        ends = _finding_in({*range(1000), *range(4000, 5000)})
-        truth, tracked, found = followed(sample, 5000, ends, sway=0.5, spoil=True)
-        for points in (tracked, found):
-            errors = (ec68(points[part], truth[part]) for part in (np.s_[:1000], np.s_[-1000:]))
-            row.append(", ".join(f"{part.mean():.2f}" for part in errors))
-        _, tracked, found = followed(sample, 5010, _finding_in(range(4900, 5010)), blink=5000)
-        for points in (tracked[4900:], found[4900:]):
-            gaps = (points[:, [40, 41, 46, 47], 1] - points[:, [38, 37, 44, 43], 1]).mean(axis=1)
-            row.append(f"{1 - gaps[103] / gaps[:100].mean():.0%}")
-        rows.append(row)
+    rows = [[number, *row] for number, row in enumerate(in_order(_endurance_of, faces), 1)]
     table(
         "Over 5,000 frames, the tracker should neither drift nor stiffen. The errors are of a "
         "moving face that is blurred and at times covered, and the blink comes after 5,000 still "

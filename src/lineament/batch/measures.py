@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lineament.head.expression import EXPRESSIONS
-from lineament.model.fit import Fit, Opening
+from lineament.head.opening import Opening
+from lineament.model.fit import Fit
 
 _SIDES = ("right", "left")  # The subject's.
 OPENING_COLUMNS = tuple(f"{part}_opening" for part in Opening._fields)
