@@ -1,10 +1,13 @@
-"""`scripts/benchmark --write`, with made-up sections."""
+"""`scripts/benchmark --write` with made-up sections, and how it counts faces."""
 
 import sys
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from lineament import Scene
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark needs Linux")
 
@@ -77,3 +80,11 @@ def test_a_page_with_no_place_for_a_section_is_refused_before_any_work(runner, p
 
 def test_the_manual_has_a_place_for_every_section(runner):
     assert [name for name in runner.SECTIONS if not runner.page.has_place(runner.PAGE, name)] == []
+
+
+def test_a_face_in_a_photo_with_no_labelled_one_is_false(runner, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "recipes")
+    tally = import_module("finding").tally
+    box = [0.0, 0.0, 40.0, 40.0]
+    assert tally([box], Scene("a.jpg", np.zeros((0, 4))), 32) == (0, 1, 0)
+    assert tally([box, box], Scene("a.jpg", np.array([box])), 32) == (1, 1, 1)
