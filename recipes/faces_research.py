@@ -113,7 +113,7 @@ def plan(data, work):
             ),
             RescorerRun(
                 "thorough",
-                Schedule(views=1_500_000, reuse=1.5, batch=256, rate=4e-3, decay=0.15, muon=True),
+                Schedule(views=1_700_000, reuse=1.6, batch=256, rate=4e-3, decay=0.15, muon=True),
                 partial(_mined_with_things, data, work),
                 proposer=3,
             ),
