@@ -58,6 +58,13 @@ SETTLING = replace(
     schedule=Schedule(views=260_000, reuse=4, batch=256, rate=2.5e-4, decay=0.1),
 )
 TEACHER_ON_HARD_FACES = Schedule(views=20_000, reuse=1, batch=16, rate=1.5e-4, decay=0.02)
+ON_MORE_FACES = replace(
+    SETTLING,
+    augmentation=replace(SETTLING.augmentation, gape=0.08),
+    dropout=0.02,
+    schedule=Schedule(views=900_000, reuse=4, batch=512, rate=4e-4, decay=0.05, muon=True),
+)
+_WIDE_OPEN = 0.3  # The gap between the lips, over the mouth's width.
 _TERMS = "Non-commercial, academic use only, as the data's terms require"
 _SETS = (
     "300-W's training faces (Sagonas et al. 2013), less 138 that calibrate it; the profiles of 370 "
@@ -84,6 +91,7 @@ def plan(data, work):
             LandmarkRun(DISTILLED, partial(_with_unlabelled, data)),
             LandmarkRun(ON_HARD_FACES, partial(_hard, data, work)),
             LandmarkRun(SETTLING, partial(_hard, data, work, profile_step=3)),
+            LandmarkRun(ON_MORE_FACES, partial(_hard, data, work, profile_step=3, again=True)),
         ],
         detector_name="network",
         detector_file="detector",
@@ -151,12 +159,15 @@ def _with_unlabelled(data, model):
     return _labelled(data, model)._replace(unlabelled=wider(data, "train") + studio)
 
 
-def _hard(data, work, teacher, profile_step=1):
+def _hard(data, work, teacher, profile_step=1, again=False):
+    """`again` is for the teacher's second labelling, of more and smaller faces."""
     wild, set_aside = _wild(data)
-    plain, with_masks = _taught(data, work, teacher)
+    plain, with_masks = _taught(data, work, teacher, again)
     taught = pseudo_labels.samples_of(plain)
     # Unusual shapes are drawn more often as it is, so 300-W's faces are listed more often.
     samples = [*wild, *wild, *wild, *taught[: len(wild)], *taught]
+    if again:
+        samples += 3 * [sample for sample in taught if _is_wide_open(sample.points)]
     sideways = [*completed_profiles(data, "train"), *turned(wild, data, work, 1200, side_views=0.5)]
     samples += sideways[::profile_step]
     samples += [
@@ -170,20 +181,27 @@ def _hard(data, work, teacher, profile_step=1):
     return Faces(wild.with_samples(samples), validation, _at_brows(scenes))
 
 
+def _is_wide_open(points):
+    gap, width = np.linalg.norm(points[[62, 48]] - points[[66, 54]], axis=1)
+    return gap > _WIDE_OPEN * width
+
+
 def _manual_only(sample):
     points = sample.points.copy()
     points[list(sample.predicted)] = np.nan
     return replace(sample, points=points)
 
 
-def _taught(data, work, teacher):
+def _taught(data, work, teacher, again):
     """The teacher's fits to faces without masks, and with them. Later runs use the same ones."""
-    path = work / "taught.joblib"
+    path = work / ("taught-again.joblib" if again else "taught.joblib")
     if not path.exists():
-        label = partial(pseudo_labels.in_scenes, teacher)
+        extent = {"smallest": 48, "most_in_a_photo": 8} if again else {}
+        label = partial(pseudo_labels.in_scenes, teacher, **extent)
         photos = open_sets.photos(data, work, "train", ["fairface", "generated"])
         frames = sorted((data / "research" / "youtube").rglob("*0.jpg"))[::2]
-        portraits = [*frames, *frontals(data, "train")[::3], *(photo.path for photo in photos)]
+        celebrities = frontals(data, "train")[:: 1 if again else 3]
+        portraits = [*frames, *celebrities, *(photo.path for photo in photos)]
         boxed = _at_brows(crowds(data, "train") + masked(data, "train", "NoMask"))
         boxed += around((sample.image, sample.points) for sample in _studio(data)[::3])
         plain = pseudo_labels.again(teacher, _wild(data)[0])

@@ -14,14 +14,12 @@ from lineament.fitting.starts import StartShapes
 from lineament.images.read import read_image
 from lineament.training.neural.mlp_samples import MODEL_LABELLED
 
-_SMALLEST = 56  # px
-_MOST_IN_A_PHOTO = 4
 _LEAST_OVERLAP = 0.5
-_LEAST_EYE_DISTANCE = 0.4  # Of the face's size. The teacher has seen no profiles.
+_LEAST_EYE_DISTANCE = 0.4  # Of the face's size. The teacher is least sure of profiles.
 _DOUBTFUL = 1.7  # Times a point's usual spread, from which something may be in front of it.
 
 
-def in_scenes(teacher, scenes, least_confidence):
+def in_scenes(teacher, scenes, least_confidence, smallest=56, most_in_a_photo=4):
     """(image, points, covariance) for the faces that it is sure of.
 
     In a scene with no boxes, one face is looked for.
@@ -31,10 +29,10 @@ def in_scenes(teacher, scenes, least_confidence):
 
     def label(scene):
         image = read_image(scene.image, grey=True)
-        boxes = sorted(map(tuple, scene.boxes), key=box_size, reverse=True)[:_MOST_IN_A_PHOTO]
+        boxes = sorted(map(tuple, scene.boxes), key=box_size, reverse=True)[:most_in_a_photo]
         fits = []
         for box in boxes or [face.box for face in detect(image, 0.15, max_faces=1)]:
-            if box_size(box) < _SMALLEST:
+            if box_size(box) < smallest:
                 continue
             if is_sure(fit := teacher.fit(image, start=starts.in_box(box)), box):
                 fits.append((scene.image, fit.points, fit.covariance))
