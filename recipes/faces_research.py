@@ -106,11 +106,6 @@ def plan(data, work):
                 partial(_hard_sources, data),
                 masks=0.03,
             ),
-            DetectorRun(
-                Schedule(views=600_000, reuse=4, batch=256, rate=1.5e-3, decay=0.05, muon=True),
-                partial(_hard_sources, data),
-                masks=0.03,
-            ),
         ],
         rescorer_runs=[
             RescorerRun(
@@ -123,7 +118,7 @@ def plan(data, work):
                 "thorough",
                 Schedule(views=1_700_000, reuse=1.6, batch=256, rate=4e-3, decay=0.15, muon=True),
                 partial(_mined_with_things, data, work),
-                proposer=3,
+                proposer=2,
             ),
         ],
         least_proposed=-2.5,
