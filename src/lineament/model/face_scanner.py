@@ -22,6 +22,9 @@ SCANS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002, 0.0001)
 # show is kept, down to _USEFUL_FACE pixels, under which landmarks are of little use.
 CLEAR_FACE = 48
 _USEFUL_FACE = 32
+# A scan sees its smallest faces poorly. If it finds one under this many times their size, there
+# may be others, so one more scan is made.
+_BARELY_SEEN = 2.2
 _FULL_RESOLUTION = 11  # px. A scan for faces this small reads every pixel.
 _SIZE_SLACK = 0.7  # A detection's size is rough, so those somewhat under `min_face` are kept.
 
@@ -62,7 +65,9 @@ class FaceScanner(ABC, Generic[Face]):
             detections = self._propose(pixels, 2 * SCANS[0] * side)
             faces = self._faces(pixels, _large_enough(detections, smallest), [])
         for last, share in pairwise(SCANS):
-            if last <= reach or last * side <= _FULL_RESOLUTION or self._has_enough(faces, pixels):
+            if last * side <= _FULL_RESOLUTION or self._has_enough(faces, pixels):
+                break
+            if last <= reach and not self._are_barely_seen(faces, last * side, smallest):
                 break
             detections = self._propose(pixels, share * side)
             faces = self._faces(pixels, _large_enough(detections, smallest), faces)
@@ -76,6 +81,11 @@ class FaceScanner(ABC, Generic[Face]):
 
     @abstractmethod
     def _box_of(self, face: Face) -> Box: ...
+
+    def _are_barely_seen(self, faces: list[Face], scanned: float, smallest: float) -> bool:
+        """Whether some of the faces, and so perhaps others that are wanted, were small for a scan."""
+        limit = _BARELY_SEEN * scanned
+        return smallest < limit and any(box_size(self._box_of(face)) < limit for face in faces)
 
     def _has_enough(self, faces: list[Face], pixels: UInt8Array) -> bool:
         if self.max_faces is None or len(faces) < self.max_faces:
