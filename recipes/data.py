@@ -14,7 +14,7 @@ import numpy as np
 
 import lineament
 from lineament import Dataset, Scene
-from lineament.core.storage import BUNDLED
+from lineament.core.bundled import WEIGHTS
 from lineament.datasets.formats.boxes import read_scenes
 from lineament.images.read import images_in
 
@@ -34,7 +34,7 @@ def arguments(description: str, output: Path) -> argparse.Namespace:
 
 
 def bundled(name: str) -> Path:
-    return BUNDLED / f"{name}.lineament"
+    return WEIGHTS / f"{name}.lineament"
 
 
 def muct(data: Path, cameras: str = "abcde") -> Dataset:

@@ -15,8 +15,8 @@ from face_plan import Plan
 
 import lineament
 from lineament import TeacherSettings
+from lineament.core.bundled import WEIGHTS
 from lineament.core.progress import bars
-from lineament.core.storage import BUNDLED
 from lineament.detection.cnn import CnnDetector
 from lineament.fitting.stage import Stage
 from lineament.training.calibration import calibrate
@@ -165,7 +165,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=PLANS)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED, help="a folder")
+    parser.add_argument("-o", "--output", type=Path, default=WEIGHTS, help="a folder")
     parser.add_argument("--work", type=Path, help="by default, checkpoints/MODEL")
     parser.add_argument("--only", choices=["detector", "landmarks"])
     parser.add_argument("--share", type=float, default=1, help="of each run's length, for a trial")

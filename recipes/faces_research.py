@@ -72,6 +72,7 @@ _SETS = (
     "2016) and of masked faces (Ge et al. 2017); MUCT (Milborrow, Morkel and Nicolls 2010); and "
     "backgrounds (J. Söderberg's haarcascade-negatives)"
 )
+_THINGS = "Its last stage also saw the open pictures of things, places and hands that open68's did"
 _LABELLED = (
     "Also CFP's frontal photos, YouTube Faces (Wolf et al. 2011), FairFace (Kärkkäinen and Joo "
     "2021) and SFHQ-T2I's generated faces (Beniaguev). The points of all but 300-W and CFP's "
@@ -95,7 +96,7 @@ def plan(data, work):
         ],
         detector_name="network",
         detector_file="detector",
-        detector_card={"name": "detector", "data": _SETS, "terms": _TERMS},
+        detector_card={"name": "detector", "data": f"{_SETS}. {_THINGS}", "terms": _TERMS},
         detector_runs=[
             DetectorRun(
                 Schedule(views=6_500_000, reuse=8, batch=512, rate=4e-3, decay=0.05),

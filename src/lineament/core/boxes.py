@@ -36,12 +36,24 @@ def box_to_box(source: Box, target: Box) -> Float64Array:
 
 def box_overlaps(boxes: Float64Array, others: Float64Array) -> Float64Array:
     """Intersection over union of each of (m, 4) `boxes` with each of (k, 4) `others`."""
-    low = np.maximum(boxes[:, None, :2], others[:, :2])
-    high = np.minimum(boxes[:, None, 2:], others[:, 2:])
-    intersections = np.maximum(high - low, 0).prod(axis=2)
+    intersections = _intersections(boxes, others)
     unions = _areas(boxes)[:, None] + _areas(others) - intersections
     overlaps: Float64Array = intersections / np.maximum(unions, 1e-12)
     return overlaps
+
+
+def shares_of_smaller(boxes: Float64Array, others: Float64Array) -> Float64Array:
+    """As `box_overlaps`, but over the area of the smaller of each two: 1 if it lies inside."""
+    smaller = np.minimum(_areas(boxes)[:, None], _areas(others))
+    shares: Float64Array = _intersections(boxes, others) / np.maximum(smaller, 1e-12)
+    return shares
+
+
+def _intersections(boxes: Float64Array, others: Float64Array) -> Float64Array:
+    low = np.maximum(boxes[:, None, :2], others[:, :2])
+    high = np.minimum(boxes[:, None, 2:], others[:, 2:])
+    areas: Float64Array = np.maximum(high - low, 0).prod(axis=2)
+    return areas
 
 
 def share_in_image(box: Box, width: int, height: int) -> float:

@@ -14,7 +14,7 @@ from lineament.detection.registry import DetectorChoice, get_detector
 from lineament.images.read import ImageSource, Reduced, as_pixels
 from lineament.model.arguments import check_max_faces, check_min_face, checked_logit
 from lineament.model.choice import ModelChoice, chosen
-from lineament.model.face_scanner import FaceScanner
+from lineament.model.face_scanner import FaceScanner, Found
 from lineament.model.model import load
 from lineament.model.reduced_decode import first_decoding
 
@@ -45,19 +45,16 @@ class FaceBox(NamedTuple):
 @dataclass
 class _BoxFinder(FaceScanner[Detection]):
     def _faces(
-        self, pixels: UInt8Array, detections: list[Detection], earlier: list[Detection]
-    ) -> list[Detection]:
+        self, pixels: UInt8Array, detections: list[Detection], earlier: list[Found[Detection]]
+    ) -> list[Found[Detection]]:
         faces = list(earlier)
         kept = KeptBoxes((np.reshape(face.box, (2, 2)) for face in earlier), _SAME_FACE)
         for detection in sorted(detections, key=lambda one: -one.logit):
             corners = np.reshape(detection.box, (2, 2))
             if not kept.overlapping(corners):
-                faces.append(detection)
+                faces.append(Found(detection, detection.box, detection.logit))
                 kept.add(corners)
-        return self._most_prominent(faces, pixels)
-
-    def _box_of(self, face: Detection) -> Box:
-        return face.box
+        return self._most_prominent(faces, len(earlier), pixels)
 
 
 def detector_of(model: ModelChoice) -> str:

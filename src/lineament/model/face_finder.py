@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from lineament.core.arrays import Box, UInt8Array
+from lineament.core.arrays import UInt8Array
 from lineament.core.boxes import KeptBoxes
 from lineament.core.geometry import bounding_box
 from lineament.core.parallel import in_order
-from lineament.detection.detection import Detection
+from lineament.detection.detection import CERTAIN, Detection
 from lineament.fitting.cascade import Outcome
 from lineament.fitting.multiview import Submodels
 from lineament.fitting.starts import InBox, OnAnchors
-from lineament.model.face_scanner import FaceScanner, prominence
+from lineament.model.face_scanner import FaceScanner, Found, prominence
 
 # A fit vouches for a doubted detection, as far as a logistic regression on tuning photos said. A
 # poor fit counts nothing against one, since a masked or turned face is still a face.
@@ -40,11 +40,11 @@ class FaceFinder(FaceScanner[Outcome]):
         return self.detector.finds_only_faces
 
     def _faces(
-        self, pixels: UInt8Array, detections: list[Detection], earlier: list[Outcome]
-    ) -> list[Outcome]:
+        self, pixels: UInt8Array, detections: list[Detection], earlier: list[Found[Outcome]]
+    ) -> list[Found[Outcome]]:
         """Of two new fits on one face, the surer is kept."""
         faces = list(earlier)
-        kept = KeptBoxes(face.points for face in earlier)
+        kept = KeptBoxes(found.face.points for found in earlier)
         if earlier:
             detections = [d for d in detections if not kept.overlapping(np.reshape(d.box, (2, 2)))]
         if len(detections) > 1:
@@ -52,20 +52,22 @@ class FaceFinder(FaceScanner[Outcome]):
         # An overturned fit may yet be bettered, so with any_rotation all are needed.
         needs_all = self.any_rotation or self.max_faces is None
         each = in_order if needs_all and len(detections) >= _WORTH_THREADS else map
-        for face in each(partial(self._verified_fit, pixels), detections):
-            if face is None:
+        for found in each(partial(self._verified_fit, pixels), detections):
+            if found is None:
                 continue
-            rivals = kept.overlapping(face.points)
-            if all(i >= len(earlier) and faces[i].confidence < face.confidence for i in rivals):
+            fit = found.face
+            rivals = kept.overlapping(fit.points)
+            if all(i >= len(earlier) and faces[i].face.confidence < fit.confidence for i in rivals):
                 for index in reversed(rivals):
-                    del faces[index]
-                faces.append(face)
-                kept.add(face.points, rivals)
-            if not needs_all and self._has_enough(faces, pixels):
+                    found.logit = max(found.logit, faces.pop(index).logit)
+                faces.append(found)
+                kept.add(fit.points, rivals)
+            # A doubtful face may yet prove to be the echo of a smaller one.
+            if not needs_all and self._has_enough(_certain(faces), pixels):
                 break
-        return self._most_prominent(faces, pixels)
+        return self._most_prominent(faces, len(earlier), pixels)
 
-    def _verified_fit(self, pixels: UInt8Array, detection: Detection) -> Outcome | None:
+    def _verified_fit(self, pixels: UInt8Array, detection: Detection) -> Found[Outcome] | None:
         """The fit on a detection, or None if it is no face. A doubtful fit gets other starts."""
         yaw = self.submodels.yaw_from_scores(detection.yaw_scores)
         in_box = InBox(detection.box, detection.roll)
@@ -74,19 +76,22 @@ class FaceFinder(FaceScanner[Outcome]):
             start = OnAnchors(detection.anchors)
         outcome = self.submodels.search(pixels, start, yaw=yaw)
         vouched = _LOGIT_PER_PRESENCE * max(outcome.presence - _NEUTRAL_PRESENCE, 0)
-        if detection.logit + vouched < self.least_logit:
+        logit = detection.logit + vouched
+        if logit < self.least_logit:
             return None
         if outcome.confidence < self.lost and start is not in_box:
-            rival = self.submodels.search(pixels, in_box, yaw=yaw)
+            rival = self.submodels.retry(pixels, in_box, yaw)
             if rival.confidence > outcome.confidence:
                 outcome = rival
         if not detection.is_certain and outcome.presence < _SURELY_UPRIGHT:
             for degrees in (180, 90, 270):
                 turned = InBox(detection.box, detection.roll + degrees)
-                rival = self.submodels.search(pixels, turned, yaw=yaw)
+                rival = self.submodels.retry(pixels, turned, yaw)
                 if rival.presence > max(_CONVINCING, outcome.presence + 1):
-                    return rival
-        return outcome
+                    outcome = rival
+                    break
+        return Found(outcome, bounding_box(outcome.points), logit)
 
-    def _box_of(self, face: Outcome) -> Box:
-        return bounding_box(face.points)
+
+def _certain(faces: list[Found[Outcome]]) -> list[Found[Outcome]]:
+    return [found for found in faces if found.logit >= CERTAIN]

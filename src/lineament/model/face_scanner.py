@@ -8,11 +8,11 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from lineament.core.arrays import Box, UInt8Array
-from lineament.core.boxes import share_in_image
+from lineament.core.boxes import KeptBoxes, share_in_image, shares_of_smaller
 from lineament.core.errors import ImageError
 from lineament.core.geometry import box_size, similarity
 from lineament.core.resampling import to_grey
-from lineament.detection.detection import Detection, Detector
+from lineament.detection.detection import CERTAIN, Detection, Detector
 
 MOST_FACES = 20_000
 # Whether a hard face is detected depends on the resolution. So every search makes the same scans,
@@ -22,13 +22,26 @@ SCANS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002, 0.0001)
 # show is kept, down to _USEFUL_FACE pixels, under which landmarks are of little use.
 CLEAR_FACE = 48
 _USEFUL_FACE = 32
-# A scan sees its smallest faces poorly. If it finds one under this many times their size, there
-# may be others, so one more scan is made.
-_BARELY_SEEN = 2.2
+# A scan sees its smallest faces poorly. If it finds a CROWD under BARELY_SEEN times their size,
+# there are likely to be more, so one more scan is made.
+BARELY_SEEN = 2.2
+CROWD = 3
+# A face is often detected again off its centre or at another size. A doubtful face is taken for
+# such an echo if it and a surer or earlier one have this share of the smaller box in common.
+ECHO = 0.45
 _FULL_RESOLUTION = 11  # px. A scan for faces this small reads every pixel.
 _SIZE_SLACK = 0.7  # A detection's size is rough, so those somewhat under `min_face` are kept.
 
 Face = TypeVar("Face")
+
+
+@dataclass(slots=True)
+class Found(Generic[Face]):
+    """A face, with its box and the log odds that it is one."""
+
+    face: Face
+    box: Box
+    logit: float
 
 
 @dataclass
@@ -49,6 +62,9 @@ class FaceScanner(ABC, Generic[Face]):
 
     def search(self, pixels: UInt8Array, step: int = 1) -> list[Face]:
         """The faces in an image that was reduced by `step`, the most prominent first."""
+        return [found.face for found in self._scanned(pixels, step)]
+
+    def _scanned(self, pixels: UInt8Array, step: int) -> list[Found[Face]]:
         if not self.needs_original:
             pixels = to_grey(pixels)
         side = max(pixels.shape[:2])
@@ -64,37 +80,38 @@ class FaceScanner(ABC, Generic[Face]):
             # It costs a quarter as much, and sees a hard face at other sizes.
             detections = self._propose(pixels, 2 * SCANS[0] * side)
             faces = self._faces(pixels, _large_enough(detections, smallest), [])
+        too_small: list[Box] = []
         for last, share in pairwise(SCANS):
             if last * side <= _FULL_RESOLUTION or self._has_enough(faces, pixels):
                 break
-            if last <= reach and not self._are_barely_seen(faces, last * side, smallest):
+            if last <= reach and not _are_a_small_crowd(faces, last * side, smallest):
                 break
+            # What one scan left out by size, a lower `min_face` takes from that scan. So no later
+            # scan may bring it in.
+            too_small += [one.box for one in detections if not _is_large_enough(one, smallest)]
             detections = self._propose(pixels, share * side)
-            faces = self._faces(pixels, _large_enough(detections, smallest), faces)
+            wanted = _clear_of(too_small, _large_enough(detections, smallest))
+            faces = self._faces(pixels, wanted, faces)
         return faces
 
     @abstractmethod
     def _faces(
-        self, pixels: UInt8Array, detections: list[Detection], earlier: list[Face]
-    ) -> list[Face]:
+        self, pixels: UInt8Array, detections: list[Detection], earlier: list[Found[Face]]
+    ) -> list[Found[Face]]:
         """The `earlier` faces, and those of the detections that are new."""
 
-    @abstractmethod
-    def _box_of(self, face: Face) -> Box: ...
-
-    def _are_barely_seen(self, faces: list[Face], scanned: float, smallest: float) -> bool:
-        """Whether some of the faces, and so perhaps others that are wanted, were small for a scan."""
-        limit = _BARELY_SEEN * scanned
-        return smallest < limit and any(box_size(self._box_of(face)) < limit for face in faces)
-
-    def _has_enough(self, faces: list[Face], pixels: UInt8Array) -> bool:
+    def _has_enough(self, faces: list[Found[Face]], pixels: UInt8Array) -> bool:
         if self.max_faces is None or len(faces) < self.max_faces:
             return False
-        return sum(_is_in_picture(self._box_of(face), pixels) for face in faces) >= self.max_faces
+        return sum(_is_in_picture(face.box, pixels) for face in faces) >= self.max_faces
 
-    def _most_prominent(self, faces: list[Face], pixels: UInt8Array) -> list[Face]:
+    def _most_prominent(
+        self, faces: list[Found[Face]], earlier: int, pixels: UInt8Array
+    ) -> list[Found[Face]]:
+        """The first `earlier` of the faces are from the scans before."""
         if len(faces) > 1:
-            faces.sort(key=lambda face: prominence(self._box_of(face), pixels), reverse=True)
+            faces = _without_echoes(faces[:earlier], faces[earlier:])
+            faces.sort(key=lambda face: prominence(face.box, pixels), reverse=True)
         return faces[: self.max_faces]
 
     def _propose(self, pixels: UInt8Array, smallest: float) -> list[Detection]:
@@ -125,4 +142,33 @@ def _is_in_picture(box: Box, pixels: UInt8Array) -> bool:
 
 
 def _large_enough(detections: list[Detection], smallest: float) -> list[Detection]:
-    return [one for one in detections if box_size(one.box) >= _SIZE_SLACK * smallest]
+    return [one for one in detections if _is_large_enough(one, smallest)]
+
+
+def _is_large_enough(detection: Detection, smallest: float) -> bool:
+    return box_size(detection.box) >= _SIZE_SLACK * smallest
+
+
+def _clear_of(boxes: list[Box], detections: list[Detection]) -> list[Detection]:
+    kept = KeptBoxes(np.reshape(box, (2, 2)) for box in boxes)
+    return [one for one in detections if not kept.overlapping(np.reshape(one.box, (2, 2)))]
+
+
+def _are_a_small_crowd(faces: list[Found[Face]], scanned: float, smallest: float) -> bool:
+    limit = BARELY_SEEN * scanned
+    return smallest < limit and sum(box_size(face.box) < limit for face in faces) >= CROWD
+
+
+def _without_echoes(earlier: list[Found[Face]], new: list[Found[Face]]) -> list[Found[Face]]:
+    """All the earlier faces stay, so that one more scan never loses a face."""
+    kept = list(earlier)
+    boxes = np.array([face.box for face in earlier + new])
+    for face in sorted(new, key=lambda face: -face.logit):
+        count = len(kept)
+        boxes[count] = face.box
+        if face.logit < CERTAIN:
+            shares = shares_of_smaller(boxes[count : count + 1], boxes[:count])
+            if (shares > ECHO).any():
+                continue
+        kept.append(face)
+    return kept
