@@ -1,32 +1,57 @@
-"""Pupils against BioID's manual points, gaze across MUCT's cameras, and what they cost."""
+"""Pupils against manual points, gaze across MUCT's cameras, and what they cost."""
 
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from contenders import has_folder
 from data import camera_of, muct_people
+from eye_labels import manual_points
 from harness import alone, side_by_side, speed_table, table, tool, untimed
+from open_sets import photos
+from PIL import Image
 
 import lineament
 
 _IRIS_CENTRES = [468, 473]  # Among MediaPipe's points.
 _WITH_IRISES = tool("mediapipe", irises=True)
 _BOUNDS = (2.5, 5)
+_REDUCTION = 4  # It puts London's pupils about 50 px apart, as BioID's are.
 
 
 def report(data):
     bioid = lineament.read_dataset(data / "bioid", "bioid20")
     muct = muct_people(data)[1]
-    report_pupils(bioid, "BioID images", ("face68", "stasm77"))
+    report_pupils(*_pupils_of(bioid), "BioID images", ("face68", "stasm77"))
     frontal = muct.where(lambda sample: camera_of(sample) == "a")
-    report_pupils(frontal, "frontal MUCT images of people set aside", ("face68",))
+    report_pupils(*_pupils_of(frontal), "frontal MUCT images of people set aside")
+    if has_folder(data, "open"):
+        with tempfile.TemporaryDirectory() as folder:
+            title = "London photos that are reduced to the size of BioID's after labelling"
+            report_pupils(*_reduced_london(data, Path(folder)), title)
     report_gaze(muct)
     report_speed([sample.image for sample in bioid[::7]])
 
 
-def report_pupils(faces, title, models):
-    paths = [sample.image for sample in faces]
-    truths = np.array([faces.scheme.pupils(sample.points) for sample in faces])
+def _pupils_of(faces):
+    return [face.image for face in faces], faces.scheme.pupils(faces.shapes)
+
+
+def _reduced_london(data, folder):
+    """Its labels are on the pupils themselves, which are plain to see at full size."""
+    paths = []
+    truths = []
+    for photo in photos(data, folder, "test", ["london"]):
+        if (manual := manual_points(photo)) is not None:
+            paths.append(folder / f"{photo.path.stem}.png")
+            with Image.open(photo.path) as picture:
+                picture.reduce(_REDUCTION).save(paths[-1])
+            truths.append(manual[:2])
+    return paths, (np.array(truths) + 0.5) / _REDUCTION - 0.5
+
+
+def report_pupils(paths, truths, title, models=("face68",)):
     found = {}
     for name in models:
         fitted = list(map(lineament.load(name).find, paths))
@@ -36,10 +61,13 @@ def report_pupils(faces, title, models):
     meshes = untimed(_WITH_IRISES, "3d", paths)
     found["MediaPipe with irises"] = [[mesh[_IRIS_CENTRES, :2] for mesh in one] for one in meshes]
     table(
-        f"{len(faces)} {title}, end to end. How often the worse pupil is within a share of the "
-        "distance between the pupils (Jesorsky et al. 2001). A missed face is a failure. The last "
-        "two columns are after each tool's median offset from the labels is taken out:",
-        ["Tool", *(f"Within {b}%" for b in _BOUNDS), "Offset, px", *(f"{b}%" for b in _BOUNDS)],
+        f"In {len(paths)} {title}, both pupils are this often within 2.5% and 5% of their labels:",
+        [
+            "Tool",
+            *(f"Within {bound}%" for bound in _BOUNDS),
+            "Median offset x, y, px",
+            *(f"Within {bound}% without the offset" for bound in _BOUNDS),
+        ],
         [[label, *_pupil_cells(pupils, truths)] for label, pupils in found.items()],
     )
 
@@ -73,10 +101,16 @@ def report_gaze(muct):
     views = {camera: (frontal, other) for camera, other in zip("bcde", others, strict=True)}
     views["All four"] = np.concatenate([frontal] * 4), np.concatenate(others)
     table(
-        f"{len(shots)} MUCT shots of people set aside. Degrees between each camera's "
-        "`gaze_in_head` and the frontal camera's. A constant would agree perfectly, so the "
-        "correlations over the shots follow, and how far `gaze` moves with the camera:",
-        ["Camera", "Mean", "Median", "Yaw's r", "Pitch's r", "`gaze` moves", "No gaze"],
+        f"In {len(shots)} MUCT shots, each camera's gaze is compared with the frontal camera's:",
+        [
+            "Camera",
+            "Mean difference of `gaze_in_head`, °",
+            "Median, °",
+            "Correlation of yaw",
+            "Correlation of pitch",
+            "Mean difference of `gaze`, °",
+            "Images with no gaze",
+        ],
         [[camera, *_agreement(*pair)] for camera, pair in views.items()],
     )
 
@@ -100,4 +134,4 @@ def report_speed(paths):
     ours = tool("lineament")
     runs = {"`find` and `pupils`": alone(ours, "pupils", **options)}
     runs |= side_by_side({"`find`": ours, "MediaPipe with irises": _WITH_IRISES}, "find", **options)
-    speed_table(f"{len(paths)} BioID images:", runs)
+    speed_table(f"This is the time for an image, over {len(paths)} of BioID's:", runs)

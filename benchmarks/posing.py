@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import lineament
 from lineament.core.geometry import transform
-from lineament.head.expression import EXPRESSIONS
+from lineament.head.expression import EXPRESSIONS, SMILES
 from lineament.head.fit import fit_head, matrix_of
 from lineament.head.model import head_model
 from lineament.schemes.faces import MUCT76
@@ -27,6 +27,7 @@ from lineament.schemes.faces import MUCT76
 _WRONG = 20  # The ec68 above which a fit is wrong, and not merely poor.
 _MISSED_YAW = 45  # Degrees of error.
 _ACTED = 0.7
+_SIDES = ("front", "left_3quarter", "right_3quarter")
 _IRISES = tool("mediapipe", irises=True)
 # Pairs of the mesh's points across the face, and down it.
 _ACROSS = [(33, 263), (133, 362), (61, 291), (234, 454)]
@@ -40,7 +41,8 @@ def report(data, models=MODELS, part="test"):
     if has_folder(data, "open"):
         report_yaw(data, chosen, part)
         report_expression(data, chosen, part)
-        report_made_expressions(data, chosen, part)
+        report_made_expressions(data, *next(iter(chosen.items())), part)
+        report_learnt_identity(data, chosen, part)
     if part == "test":
         report_depth(data, chosen)
         report_speed(data, chosen)
@@ -63,9 +65,9 @@ def report_yaw(data, models, part):
         means = (f"{some.mean():.1f}°" for some in (errors, *bands))
         rows.append([label, *means, f"{np.isnan(found).mean():.1%}"])
     table(
-        f"Mean error from the nominal yaw in {len(paths)} Pointing'04 photos of people set aside, "
-        f"tilted by at most 30°. A miss counts as {_MISSED_YAW}°:",
-        ["Tool", "All", "0–30°", "45–60°", "75–90°", "Misses"],
+        f"This is the mean error of yaw in {len(paths)} Pointing'04 photos, by how far the head is "
+        f"turned. A miss counts as {_MISSED_YAW}°:",
+        ["Tool", "All", "Turned 0–30°", "45–60°", "75–90°", "Faces missed"],
         rows,
     )
 
@@ -98,33 +100,72 @@ def report_expression(data, models, part):
             worst = max(at_rest, key=at_rest.get)
             rows.append([label, title, len(some), f"{area:.3f}", f"{at_rest[worst]:.2f}, {worst}"])
     table(
-        "London's people set aside, smiling and at rest. MediaPipe's wheel has no blendshapes:",
-        ["Tool", "View", "Photos", "ROC AUC of the smile", "Largest mean weight at rest"],
+        "The smile's weight should tell London's smiling photos from its neutral ones, and every "
+        "weight should be near 0 in the latter:",
+        ["Tool", "View", "Photos", "ROC AUC of the smile", "Largest mean weight in neutral photos"],
         rows,
     )
 
 
-def report_made_expressions(data, models, part):
+def report_learnt_identity(data, models, part):
+    """A person's photos from other sides stand in for the earlier frames of a video."""
+    paths = [p for p in _open_photos(data, part, "london") if "profile" not in p.parent.name]
+    rows = []
+    for label, model in models.items():
+        people = defaultdict(dict)
+        for path, fit in zip(paths, _largest(model, paths), strict=True):
+            people[path.stem[:3]][path.parent.name] = fit
+        people = [fits for fits in people.values() if len(fits) == 6 and all(fits.values())]
+        rows.append([label, "as a stranger's", *_steadiness(people)])
+        rows.append([label, "with the identity", *_steadiness(list(map(_known, people)))])
+    table(
+        "Each of London's neutral photos is fitted alone, and with the identity that is learnt "
+        "from the same person's four photos from other sides, two of them smiling. Turning from "
+        "the front to three-quarters should change neither the pitch nor the head's size:",
+        ["Tool", "Fitted", "People", "Mean smile", "Change of pitch", "Change of size"],
+        rows,
+    )
+
+
+def _known(fits):
+    known = {}
+    for side in _SIDES:
+        identity = None
+        for name, fit in fits.items():
+            if not name.endswith(side):
+                identity = replace(fit, identity=identity).learnt_identity(seconds=1)
+        known[f"neutral_{side}"] = replace(fits[f"neutral_{side}"], identity=identity)
+    return known
+
+
+def _steadiness(people):
+    faces = [[fits[f"neutral_{side}"] for side in _SIDES] for fits in people]
+    smiles = [face.expression[name] for some in faces for face in some for name in SMILES]
+    poses = [[(f.pose.pitch, np.linalg.norm(f.pose.matrix[0, :3])) for f in some] for some in faces]
+    pitches, sizes = np.transpose(poses, (2, 1, 0))
+    nod = np.abs(pitches[1:] - pitches[0]).mean()
+    growth = np.abs(sizes[1:] / sizes[0] - 1).mean()
+    return len(people), f"{np.mean(smiles):.3f}", f"{nod:.1f}°", f"{growth:.1%}"
+
+
+def report_made_expressions(data, label, model, part):
     """Few expressions have labelled photos, so the head's own are added to real faces' points."""
     paths = [path for path in _open_photos(data, part, "london") if "neutral_front" in path.parts]
-    for label, model in models.items():
-        strangers = [fit for fit in _largest(model, paths) if fit]
-        known = strangers
-        for _ in range(32):
-            known = [replace(fit, identity=fit.learnt_identity()) for fit in known]
-        rows = []
-        for name in EXPRESSIONS:
-            groups = (
-                strangers,
-                *([_acting(fit, name) for fit in some] for some in (strangers, known)),
-            )
-            rows.append([name, *(np.mean([fit.expression[name] for fit in g]) for g in groups)])
-        table(
-            f"Mean weights from {label} for {len(strangers)} of those people, at rest and with an "
-            f"expression of {_ACTED} added to their points:",
-            ["Weight", "At rest", "Added, in a photo", "Added, after 4 s at rest"],
-            rows,
-        )
+    strangers = [fit for fit in _largest(model, paths) if fit]
+    known = strangers
+    for _ in range(32):
+        known = [replace(fit, identity=fit.learnt_identity()) for fit in known]
+    rows = []
+    for name in EXPRESSIONS:
+        acted = ([_acting(fit, name) for fit in some] for some in (strangers, known))
+        means = (np.mean([fit.expression[name] for fit in some]) for some in (strangers, *acted))
+        rows.append([name, *means])
+    table(
+        f"An expression of weight {_ACTED} is added to the points of {len(strangers)} neutral "
+        f"faces, and `{label}` gives these mean weights:",
+        ["Weight", "With nothing added", "Added, in a photo", "Added, after 4 s of video at rest"],
+        rows,
+    )
 
 
 def _acting(fit, name):
@@ -169,8 +210,8 @@ def report_depth(data, models):
         for label, found in errors.items()
     ]
     table(
-        f"Depth from MUCT's frontal camera, in {len(shots)} shots of people set aside. Mean error "
-        "of the inner manual points once turned rigidly, in % of the eye-corner distance:",
+        f"In {len(shots)} MUCT shots, points with the mesh's depth are turned to meet a side "
+        "camera's labels. This is their mean error, in percent of the eye-corner distance:",
         ["Tool", "Camera b", "Camera c", "Views nearer than MediaPipe's"],
         rows,
     )
@@ -203,8 +244,8 @@ def report_speed(data, models):
         paths = photos_of_one_face(test_sets(data)["common"], folder)
         runs = side_by_side(tools, "3d", paths, colour=True, rounds=5)
     speed_table(
-        f"`find` with the mesh, gaze and expression, beside MediaPipe's mesh with irises, on "
-        f"{len(paths)} decoded 640×480 RGB photos of one face:",
+        "`find` with the mesh, gaze and expression is timed beside MediaPipe's mesh with irises, "
+        f"on {len(paths)} photos of one face at 640×480:",
         runs,
     )
 
@@ -225,8 +266,9 @@ def report_consistency(data):
     for sample in muct_people(data)[1]:
         shots[Path(sample.name).stem[:5]][camera_of(sample)] = model.fit(sample.image).pose
     table(
-        f"{len(shots)} MUCT shots of people set aside, and {len(faces)} 300-W common faces:",
-        ["Check", ""],
+        f"The pose is checked for consistency on {len(shots)} MUCT shots and {len(faces)} faces of "
+        "300-W common:",
+        ["Check", "Result"],
         [*_camera_rows(shots.values()), *_transform_rows(model, faces)],
     )
 
@@ -236,8 +278,9 @@ def report_consistency(data):
         rotating = _found_and_wrong(model, faces, roll, any_rotation=True)
         rows.append([f"{roll}°", *(f"{fraction:.1%}" for fraction in (*default, *rotating))])
     table(
-        f"Those faces turned to a roll. Wrong is a fit on the face with ec68 over {_WRONG}:",
-        ["Roll", "Found", "Wrong", "Found, `any_rotation`", "Wrong, `any_rotation`"],
+        "The same faces are turned in the image's plane. A fit is wrong if it lies on the face "
+        f"with an ec68 over {_WRONG}:",
+        ["Roll", "Found", "Wrong", "Found with `any_rotation`", "Wrong with `any_rotation`"],
         rows,
     )
 
@@ -247,8 +290,8 @@ def _camera_rows(shots):
     yaws = [shot["a"].yaw < shot["b"].yaw < shot["c"].yaw for shot in shots]
     pitches = [shot["e"].pitch < shot["a"].pitch < shot["d"].pitch for shot in shots]
     return [
-        ["Yaw orders cameras a < b < c", f"{np.mean(yaws):.1%}"],
-        ["Pitch orders cameras e < a < d", f"{np.mean(pitches):.1%}"],
+        ["Shots whose yaws are in the cameras' order", f"{np.mean(yaws):.1%}"],
+        ["Shots whose pitches are in the cameras' order", f"{np.mean(pitches):.1%}"],
     ]
 
 
@@ -266,9 +309,10 @@ def _transform_rows(model, faces):
             np.abs(np.subtract(mirrored.pose, (-pose.yaw, pose.pitch, -pose.roll)))
         )
     means = ", ".join(f"{error:.1f}°" for error in np.mean(mirror_errors, axis=0))
+    within = np.mean(np.less(roll_errors, 2))
     return [
-        ["Roll within 2° of a known turn of up to 60°", f"{np.mean(np.less(roll_errors, 2)):.1%}"],
-        ["Mean departure of the mirror image from -yaw, pitch, -roll", means],
+        ["Faces whose roll is within 2° of a known turn of up to 60°", f"{within:.1%}"],
+        ["Mean disagreement with the mirror image in yaw, pitch and roll", means],
     ]
 
 

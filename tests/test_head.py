@@ -356,6 +356,15 @@ def test_the_irises_are_masked_apart_or_together_and_not_without_an_image(face):
         seen(made()).mask("iris")
 
 
+def test_the_iris_of_a_turned_head_is_masked_at_its_true_height(face):
+    turned = replace(face)
+    turned.__dict__["_head"] = made(45)
+    wide_open = face.pupils[:, None] + 3 * (face.eyes.lids - face.pupils[:, None])
+    turned.__dict__["eyes"] = replace(face.eyes, lids=wide_open)
+    height = turned.mask("right_iris").sum(axis=0).max()
+    assert height == pytest.approx(2 * face.eyes.iris_radii[0] / 0.8, rel=0.1)
+
+
 def test_the_arcface_crop_is_insightfaces(face, portrait):
     template = [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366)]
     template += [(41.5493, 92.3655), (70.7299, 92.2041)]
