@@ -16,6 +16,7 @@ import numpy as np
 
 from lineament.core import storage
 from lineament.core.arrays import Float32Array, Float64Array, Int16Array, Int32Array, freeze, frozen
+from lineament.core.bundled import WEIGHTS
 from lineament.core.errors import ModelError
 from lineament.core.files import write_atomically
 from lineament.core.jit import fast_kernel
@@ -43,8 +44,8 @@ NODES = (
     Node(7, 32, 32, side=1, relu=False),
 )
 _FIRST_CELL = 0.5  # px: its x and its y.
-CELLS = STRIDE * np.indices((HEIGHT // STRIDE, WIDTH // STRIDE))[::-1].reshape(2, -1).T
-CELLS = CELLS + _FIRST_CELL
+_GRID = np.indices((HEIGHT // STRIDE, WIDTH // STRIDE))
+CELLS = STRIDE * _GRID[::-1].reshape(2, -1).T + _FIRST_CELL
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,4 +132,4 @@ _KINDS = {"eye_reader": EyeReader, "eyeball": Eyeball}
 
 @cache
 def bundled_reader() -> EyeReader:
-    return EyeReader.load(storage.BUNDLED / "eyes.lineament")
+    return EyeReader.load(WEIGHTS / "eyes.lineament")

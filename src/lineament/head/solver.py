@@ -12,6 +12,7 @@ flat arrays and records, which Numba compiles much faster than arrays of more di
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -193,7 +194,8 @@ def _linearise(
     r10, r11, r12 = matrix[4], matrix[5], matrix[6]
     r20, r21, r22 = matrix[8], matrix[9], matrix[10]
     place = math.atan2(r20, r22) / _STATION + _STATIONS // 2
-    station = min(max(np.int64(place), 0), _STATIONS - 2)
+    whole: Any = np.int64(place)  # Numba would compile `int` as one more function.
+    station: int = min(max(whole, 0), _STATIONS - 2)
     share = min(max(place - station, 0.0), 1.0)
     unit = 1 / scale
     for i in range(len(points)):
