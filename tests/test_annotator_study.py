@@ -27,6 +27,7 @@ from lineament.annotator.actions import set_common_scale
 from lineament.annotator.exports import Choice, Export
 from lineament.annotator.sources import Source
 from lineament.annotator.study import StaleError, Study
+from lineament.cli.annotate import annotate
 
 pytest.importorskip("starlette")
 httpx = pytest.importorskip("httpx")
@@ -717,3 +718,11 @@ def test_reading_a_folder_says_what_is_left_to_label(client, folder, caplog):
     with pytest.raises(lineament.DatasetError, match="no shapes that are accepted"):
         lineament.read_dataset(folder)
     assert "0.png are not accepted yet" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "labels"), [("0.png", None), ("a.tps", Path("b.tps"))])
+def test_the_command_asks_for_the_folder_in_place_of_a_file(folder, name, labels):
+    pytest.importorskip("starlette")
+    (folder / "a.tps").write_text(tps_record("0.png"))
+    with pytest.raises(lineament.LineamentError, match="give the folder of images"):
+        annotate(folder / name, labels=labels)

@@ -389,3 +389,14 @@ def test_a_damaged_file_is_read_or_refused_by_name(name, place, length, piece):
             assert top.name in str(error)
         else:
             assert not np.isinf(dataset.shapes).any()
+
+
+def test_an_emptied_labelme_file_is_named(tmp_path, caplog):
+    samples = [lineament.Sample(tmp_path / f"{name}.png", [[1, 2], [3, 4]]) for name in "ab"]
+    for sample in samples:
+        Image.new("L", (8, 8)).save(sample.image)
+    dataset = lineament.Dataset(samples, lineament.Scheme.numbered(2))
+    lineament.write_dataset(dataset, tmp_path, "labelme")
+    (tmp_path / "b.json").write_text("")
+    assert len(lineament.read_dataset(tmp_path)) == 1
+    assert "b.json, which is empty" in caplog.text

@@ -1,6 +1,7 @@
 """LabelMe's JSON: a file an image, with a shape of the type "point" for each landmark."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ from lineament.datasets.writer import objects_among
 from lineament.images.read import image_size
 from lineament.schemes import Scheme
 
+_log = logging.getLogger("lineament")
 _VERSION = "5.0.0"  # Of LabelMe, whose files have not changed since in what is written here.
 _HIDDEN = ("occluded", "hidden")  # A point's flags.
 _ITS_KEYS = re.compile(r'"(shapes|imagePath|imageData)"\s*:')
@@ -44,7 +46,7 @@ def labelme_files(folder: Path) -> list[Path]:
     return files if any(_HAS_POINTS.search(read_text(file)) for file in files) else []
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def _files_in(folder: Path, *, tell_of_empty: bool = False) -> Iterator[Path]:
     for path in own_files(folder, [".json"]):
         try:
             with opened_text(path) as file:
@@ -53,6 +55,8 @@ def _files_in(folder: Path) -> Iterator[Path]:
             continue
         if _ITS_KEYS.search(start):
             yield path
+        elif tell_of_empty and not start:  # As a crash leaves one.
+            _log.warning("Passing over %s, which is empty.", path)
 
 
 def read_labelme(path: Path, scheme: Scheme | None, links: ImageLinks) -> Labels:
@@ -60,7 +64,7 @@ def read_labelme(path: Path, scheme: Scheme | None, links: ImageLinks) -> Labels
     images = links.spool()
     stated: dict[str, None] = {}
     seen: dict[str, None] = {}
-    for file in _files_in(path) if path.is_dir() else [path]:
+    for file in _files_in(path, tell_of_empty=True) if path.is_dir() else [path]:
         with _as_labelme(file):
             document = _document(file)
             ours = document.pop("lineament", None) or {}
