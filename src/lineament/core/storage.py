@@ -25,7 +25,6 @@ from lineament.core.errors import ModelError
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 1 << 30  # bytes
-BUNDLED = Path(__file__).parents[1] / "weights"
 _MANIFEST = "lineament"
 _CHECKSUM = "crc32"
 Kinds = Mapping[str, type]
