@@ -6,7 +6,7 @@ import numpy as np
 
 from lineament.core.arrays import Float64Array
 from lineament.core.geometry_graph import atan2, inverted
-from lineament.core.graph import Tensor, affine, as_tensor, concatenate, loop, op
+from lineament.core.graph import Tensor, Transposed, affine, as_tensor, concatenate, loop, op
 from lineament.head.fit import matrix_of
 from lineament.head.identity import anyone
 from lineament.head.landmarks import POSE, Landmarks
@@ -46,7 +46,7 @@ def solve(
     def step(_: Tensor, fit: _Fit) -> tuple[bool, _Fit]:
         jacobian, residual, precision = _linearise(landmarks, count, fit, points, covariance)
         weighted = (precision * weights[:, None, None] @ jacobian).reshape(-1, count)
-        normal = op("Gemm", jacobian.reshape(-1, count), weighted, prior, transA=1)
+        normal = affine(Transposed(jacobian.reshape(-1, count)), weighted, prior)
         target = affine(fit.coefficients, -prior[POSE:], pull)
         target = affine(residual.reshape(1, -1), weighted, target)
 
@@ -55,10 +55,10 @@ def solve(
         inverse = _inverse(own + own[0, 0] * np.diag(DAMPING * (np.arange(free) < POSE)))
         own_target, other_target = target.split(free, count - free, axis=1)
         carried = inverse @ shared
-        schur = op("Gemm", shared, carried, lower[:, free:], transA=1, alpha=-1.0)
+        schur = affine(Transposed(shared), carried, lower[:, free:], gain=-1)
         identity, expression = fit.coefficients.split(free - POSE, count - free, axis=1)
         better = _descend(schur, affine(own_target, carried, other_target, -1), expression)
-        change = op("Gemm", expression - better, carried, own_target @ inverse, transB=1)
+        change = affine(expression - better, Transposed(carried), own_target @ inverse)
 
         shift, limited, identity_change = change.split(2, 4, free - POSE, axis=1)
         growth, angles = limited.reshape(4).clip(-_LARGEST_STEP, _LARGEST_STEP).split(1, 3)
@@ -127,7 +127,7 @@ def _start(landmarks: Landmarks, points: Tensor, weights: Tensor) -> tuple[Tenso
     roll = np.array([[1, 0, 0, 0, 1, 0, 0, 0, 0], [0, -1, 0, 1, 0, 0, 0, 0, 0]])
     rolled = affine((turn / scale)[None], roll, np.eye(9)[-1]).reshape(3, 3)
     centre = concatenate([mean_x, mean_y])[:, best][None]
-    shift = middle - op("Gemm", centre, rolled[:2, :2], transB=1) * scale
+    shift = affine(centre * scale, Transposed(rolled[:2, :2]), middle, gain=-1)
     return rolled @ as_tensor(rotations)[best], scale, shift
 
 
@@ -146,13 +146,13 @@ def _linearise(
 
     amounts = concatenate([fit.coefficients, [[1]]], 1).reshape(-1, 1)
     own = (blend.reshape(-1, count - POSE + 1) @ amounts).reshape(-1, 3)
-    turned = op("Gemm", own, fit.rotation, transB=1)
+    turned = affine(own, Transposed(fit.rotation))
     seen = fit.rotation[:2]
     pose = affine(turned, _by_pose(), np.eye(2, POSE).ravel()).reshape(-1, 2, POSE)
     jacobian = concatenate([pose, (seen @ blend)[:, :, :-1]], 2)
     residual = (points - fit.shift) / fit.scale - turned[:, :2]
 
-    along = op("Gemm", landmarks.slack[:, 1:], seen, transB=1)
+    along = affine(landmarks.slack[:, 1:], Transposed(seen))
     along_line = (along @ np.repeat(np.eye(2), 2, axis=1)) * (along @ np.tile(np.eye(2), 2))
     anyway = np.square(landmarks.slack[:, :1]) * np.eye(2).ravel()
     noise = covariance.reshape(-1, 4) / (fit.scale * fit.scale) + along_line + anyway

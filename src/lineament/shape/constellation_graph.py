@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineament.core.geometry_graph import inverted
-from lineament.core.graph import Tensor, affine, as_tensor, form_of, loop, op
+from lineament.core.graph import Tensor, Transposed, affine, as_tensor, form_of, loop, op
 from lineament.shape.constellation import _BEAM, _TAIL, _UNSEEN, Constellation
 from lineament.shape.estimate_graph import Guess
 
@@ -38,7 +38,7 @@ def _conditioned(covariance: Tensor, axes: Tensor, noise: Tensor) -> _State:
     rows = covariance[axes]
     precision = inverted((rows[:, axes] + noise).reshape(1, 4)).reshape(2, 2)
     gain = precision @ rows
-    return precision, gain, op("Gemm", rows, gain, covariance, transA=1, alpha=-1.0)
+    return precision, gain, affine(Transposed(rows), gain, covariance, gain=-1)
 
 
 def _chosen(constellation: Constellation, peaks: Tensor, noise: Tensor) -> Tensor:

@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 from lineament.core.geometry_graph import bounding_box, box_sizes, fit_similarity, undo_similarity
-from lineament.core.graph import Tensor, affine, as_tensor, concatenate, form, form_of, op, where
+from lineament.core.graph import (
+    Tensor,
+    Transposed,
+    affine,
+    as_tensor,
+    concatenate,
+    form,
+    form_of,
+    op,
+    where,
+)
 from lineament.core.resampling_graph import Pyramid, size_of, to_bytes
 from lineament.features.cells import SIDE_STEP
 from lineament.features.dense_hog import CELL
@@ -103,7 +113,7 @@ class _Response:
     def _peaks(self, start: Tensor) -> Tensor:
         expert = self._expert
         weights = expert.network.outputs[:, :, 0]
-        logits = op("Gemm", weights[:, :-1], self._units(self._cells), weights[:, -1:], transB=1)
+        logits = affine(weights[:, :-1], Transposed(self._units(self._cells)), weights[:, -1:])
         maps = logits.reshape(concatenate([[1, -1], self._sides]))
         highest = op("MaxPool", maps, kernel_shape=[3, 3], pads=[1] * 4)
         heights = where(maps < highest, maps - 100, maps).reshape(expert.point_count, -1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lineament.core.arrays import Array
-from lineament.core.graph import Tensor, Transposed, affine, concatenate, form, form_of, widened
+from lineament.core.graph import Tensor, Transposed, affine, concatenate, form, form_of, op, widened
 from lineament.features.frames_graph import Crop
 from lineament.fitting.regression.mlp import LOG_SPREAD_LIMIT, OUTPUTS, Dense, MlpExpert
 from lineament.fitting.stage_graph import Answer, Memory
@@ -63,9 +63,24 @@ def _summarise(
         inputs.insert(1, memory.summary[:, :width] if memory.width > width else memory.summary)
     used = np.r_[: count * each + remembered, count * each + width + np.arange(2 * count)]
     (levels,), (scales,), (biases,) = _parts(expert.summary)
-    first = affine(concatenate(inputs, 1), widened(levels[used], scales), biases).relu()
+    first = (_product_in_bytes(concatenate(inputs, 1), levels[used]) * scales + biases).relu()
     (levels,), (scales,), (biases,) = _parts(expert.refine)
     return affine(first, widened(levels, scales), biases).relu() + first
+
+
+def _product_in_bytes(row: Tensor, levels: Array) -> Tensor:
+    """``row @ levels``, reading the int8 levels as they are, which is a quarter of the memory.
+
+    The row is written to 21 bits, as three rows of 7-bit digits. With 8 bits, sums would overflow
+    on x86 without VNNI.
+    """
+    place_values = 128.0 ** np.arange(3)[:, None]
+    length = row.norm() + 1e-12
+    shifted = affine(place_values * 63, row / length, place_values * 64).astype(np.int32)
+    digits = op("BitwiseAnd", shifted, np.int32(127)).astype(np.uint8)
+    sums = op("MatMulInteger", digits, levels, dtype=np.int32).astype(np.float32)
+    surplus = 64 * levels.sum(axis=0, dtype=float)
+    return affine(1 / place_values.T, sums, surplus, gain=1 / 63, kept=-1 / 63) * length
 
 
 def _outputs(expert: MlpExpert, units: Tensor, summary: Tensor, which: Sequence[int]) -> Tensor:
