@@ -46,7 +46,7 @@ _FOLLOW = """async (frames) => {
     return times;
 }"""
 _WARMING = 90  # Frames, during which the browser compiles the runtime again, with optimisation.
-_TIMED = 300
+_TIMED = 180
 
 
 def report(data, models=("open68",)):
@@ -83,7 +83,9 @@ def agreement(model, samples, folder):
     """Distances are each object's mean over its points, for every object that both find."""
     path = folder / "agreement.onnx"
     model.export(path)
-    session = onnxruntime.InferenceSession(path)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
     same = 0
     distances = []
     for sample in samples:
@@ -109,7 +111,7 @@ def report_speed(model, photos, folder):
     model.export(files["points alone"], outputs=POINTS_ALONE)
     tools = {label: tool("onnxruntime", path=str(path)) for label, path in files.items()}
     tools |= {"mesh": tool("mediapipe"), "irises": tool("mediapipe", irises=True)}
-    runs = side_by_side(tools, "find", photos, colour=True, rounds=5)
+    runs = side_by_side(tools, "find", photos, colour=True, rounds=3)
     rows = [
         [
             label,
