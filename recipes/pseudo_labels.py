@@ -61,6 +61,8 @@ def again(teacher, dataset):
 
 def samples_of(fits):
     """A point is taken to be in view, but where the teacher is unusually unsure of it."""
+    if not fits:  # The teacher of a short trial is sure of nothing.
+        return []
     spreads = np.array(
         [np.trace(covariance, 0, 1, 2) ** 0.5 / size_of(points) for _, points, covariance in fits]
     )
