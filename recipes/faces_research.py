@@ -122,7 +122,7 @@ def plan(data, work):
                 proposer=2,
             ),
         ],
-        least_proposed=-2.5,
+        least_proposed=-1.6,
         tuning=lambda: _boxed(data, "tune") + backgrounds(data, "tune"),
     )
 

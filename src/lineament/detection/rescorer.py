@@ -71,7 +71,7 @@ DESIGNS = {
             Node(8, 96, 96, stride=2),
             Node(9, 96, 16, side=1, relu=False),
         ),
-        doubtful=(-4.5, 4.5),
+        doubtful=(-3.0, 4.5),
     ),
 }
 
