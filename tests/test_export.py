@@ -64,6 +64,18 @@ def test_it_finds_what_the_library_finds(faces, group):
         assert_allclose(result["pose"][row], fit.pose.matrix, atol=0.02 * scale)
 
 
+def test_a_crowd_of_small_faces_earns_a_finer_scan(faces, portrait):
+    head = Image.fromarray(portrait).crop((130, 30, 330, 250))
+    canvas = Image.new("RGB", (940, 300), "grey")
+    for number, width in enumerate([150, 150, 150, 59]):
+        canvas.paste(head.resize((width, round(1.1 * width))), (20 + 210 * number, 60))
+    crowd = np.array(canvas)
+    few = crowd.copy()
+    few[:, :200] = 128
+    assert [len(lineament.find(image)) for image in (crowd, few)] == [4, 2]
+    assert [len(faces(image)["points"]) for image in (crowd, few)] == [4, 2]
+
+
 def test_it_takes_grey_and_alpha_and_a_face_that_is_partly_outside(faces, portrait):
     cut = portrait[:160, 200:]
     (fit,) = lineament.find(cut)

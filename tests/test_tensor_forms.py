@@ -19,6 +19,7 @@ from lineament.core.graph import as_tensor, form
 from lineament.core.resampling_graph import Pyramid
 from lineament.detection import cnn, cnn_graph, templates_graph
 from lineament.detection.cnn import bundled_detector
+from lineament.detection.detection import CERTAIN
 from lineament.eyes.reader import bundled_reader
 from lineament.eyes.reader_graph import pupils
 from lineament.eyes.window import cut_eyes
@@ -32,6 +33,7 @@ from lineament.head import solver_graph
 from lineament.head.fit import fit_head, matrix_of
 from lineament.head.landmarks import landmarks_of
 from lineament.head.model import head_model
+from lineament.model import face_finder_graph, face_scanner
 from lineament.shape.estimate import Estimate
 from lineament.shape.estimate_graph import Guess
 
@@ -109,6 +111,27 @@ def test_boxes():
         same, shown = judged(boxes, (80, 60))
         assert_array_equal(same, box_overlaps(boxes, boxes) > 0.45)
         assert shown.tolist() == [share_in_image(box, 80, 60) >= 0.5 for box in boxes]
+
+    check()
+
+
+def test_echoes():
+    def kept(boxes, logits, settled):
+        faces = face_finder_graph._Faces(boxes, boxes, logits, logits, logits)
+        return (face_finder_graph._without_echoes(faces, settled).logits,)
+
+    without_echoes = compiled(kept, REAL, REAL, np.int64)
+
+    @given(seeds, st.integers(0, 4))
+    def check(seed, settled):
+        rng = np.random.default_rng(seed)
+        corners = rng.uniform(0, 100, (9, 2))
+        boxes = np.hstack([corners, corners + rng.uniform(10, 70, (9, 1))])
+        logits = rng.normal(CERTAIN - 2, 2, 9).astype(REAL)
+        faces = [face_scanner.Found(None, *pair) for pair in zip(boxes, logits, strict=True)]
+        expected = face_scanner._without_echoes(faces[:settled], faces[settled:])
+        (left,) = without_echoes(boxes, logits, [settled])
+        assert sorted(left) == sorted(face.logit for face in expected)
 
     check()
 

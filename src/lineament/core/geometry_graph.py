@@ -83,9 +83,19 @@ def overlapping(boxes: Tensor, others: Tensor, same: float = _SAME_OBJECT) -> Te
     return _areas(_shared_sides(boxes, others), 2) * (1 + 1 / same) > both
 
 
+def shares_of_smaller(box: Tensor, others: Tensor) -> Tensor:
+    """(k,): the area that a (1, 4) box has in common with each other, over the smaller's."""
+    smaller = _areas(box @ _SIDES, 1).at_most(_areas(others @ _SIDES, 1))
+    return _areas(_shared_sides(box, others), 1) / smaller.clip(1e-12)
+
+
 def any_of(truths: Tensor, *axes: int) -> Tensor:
     """False where there are none."""
-    return truths.astype(np.float32).sum(*axes) > 0
+    return count_of(truths, *axes) > 0
+
+
+def count_of(truths: Tensor, *axes: int) -> Tensor:
+    return truths.astype(np.float32).sum(*axes)
 
 
 def is_in_picture(boxes: Tensor, size: Tensor) -> Tensor:

@@ -14,8 +14,10 @@ from lineament.core.geometry_graph import (
     any_of,
     bounding_box,
     box_sizes,
+    count_of,
     is_in_picture,
     overlapping,
+    shares_of_smaller,
 )
 from lineament.core.graph import (
     Tensor,
@@ -46,7 +48,10 @@ from lineament.model.face_scanner import (
     _FULL_RESOLUTION,
     _SIZE_SLACK,
     _USEFUL_FACE,
+    BARELY_SEEN,
     CLEAR_FACE,
+    CROWD,
+    ECHO,
     SCANS,
 )
 from lineament.model.fit_graph import Objects
@@ -75,23 +80,27 @@ class _Candidates(NamedTuple):
 
 
 class _Faces(NamedTuple):
-    """(k, ...) of each face: its `Found.row`, box, confidence and origin."""
+    """(k, ...) of each face: its `Found.row`, box, confidence, log odds and origin."""
 
     rows: Tensor
     boxes: Tensor
     confidences: Tensor
+    logits: Tensor
     origins: Tensor
 
     def number(self) -> Tensor:
         return self.origins.sides()
 
+    def at(self, indices: Tensor) -> "_Faces":
+        return _Faces(*(field[indices] for field in self))
+
 
 class _Attempts(NamedTuple):
-    """Of one candidate: the start to try next, its best `Found.row`, and whether it is a face."""
+    """Of one candidate: the start to try next, its best `Found.row`, and its log odds."""
 
     next_start: Tensor
     row: Tensor
-    is_face: Tensor
+    logit: Tensor
 
 
 class FaceGraph:
@@ -107,23 +116,24 @@ class FaceGraph:
 
     def search(self) -> Objects:
         def next_round(_: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
-            number, faces = state[0], _Faces(*state[1:])
-            *candidates, all_wanted = when(
+            number, too_small, faces = state[0], state[1], _Faces(*state[2:])
+            *candidates, too_small = when(
                 number.equals(_GIVEN),
-                lambda: (*self._from_given(), as_tensor(True)),
-                lambda: self._scan(as_tensor(_SHARES)[number], faces),
+                lambda: (*self._from_given(), too_small),
+                lambda: self._scan(as_tensor(_SHARES)[number], faces, too_small),
             )
             faces = self._add(_Candidates(*candidates), faces)
             # Only after the first scan is the next round in order not the usual one.
-            is_coarse_due = all_wanted & faces.number().equals(0)
+            is_coarse_due = (too_small.sides(0, 1) + faces.number()).equals(0)
             following = where(is_coarse_due, number + 1, as_tensor(_NEXT)[number])
             is_searching = (number > 0) | self._given.needs_search(faces.number())
-            return is_searching & self._is_due(following, faces), (following, *faces)
+            return is_searching & self._is_due(following, faces), (following, too_small, *faces)
 
-        sides = [(0, Found.width(len(self._cascade.mean))), (0, 4), (0,), (0,)]
-        first_round = where(self._given.total > 0, _GIVEN, _FIRST)
-        first = (first_round, *(as_tensor(np.zeros(shape)) for shape in sides))
-        faces = _Faces(*loop(len(_SHARES), next_round, first)[1:])
+        no_boxes = as_tensor(np.zeros((0, 4)))
+        no_rows = as_tensor(np.zeros((0, Found.width(len(self._cascade.mean)))))
+        no_faces = _Faces(no_rows, no_boxes, *[as_tensor(np.zeros(0))] * 3)
+        first = (where(self._given.total > 0, _GIVEN, _FIRST), no_boxes, *no_faces)
+        faces = _Faces(*loop(len(_SHARES), next_round, first)[2:])
         return Objects(faces.rows, faces.origins, self._given.is_followed(faces.origins))
 
     def _least(self, pixels: float) -> Tensor:
@@ -133,29 +143,42 @@ class FaceGraph:
         return (self._side * SCANS[0]).clip(None, pixels)
 
     def _is_due(self, number: Tensor, faces: _Faces) -> Tensor:
-        reached = self._least(CLEAR_FACE).clip(_FULL_RESOLUTION) * (1 + 1e-6)
-        is_due = as_tensor(_BEFORE)[number] * self._side > reached
-        return is_due & self._has_room(faces)
+        scanned = as_tensor(_BEFORE * (1 - 1e-6))[number] * self._side
+        is_wanted = scanned > self._least(CLEAR_FACE)
 
-    def _has_room(self, faces: _Faces) -> Tensor:
+        def in_a_crowd() -> tuple[Tensor]:
+            limit = scanned * BARELY_SEEN
+            are_many = count_of(box_sizes(faces.boxes) < limit) >= CROWD
+            return (is_wanted | (are_many & (self._least(_USEFUL_FACE) < limit)),)
+
+        (is_due,) = when(faces.number() >= CROWD, in_a_crowd, lambda: (is_wanted,))
+        return is_due & (scanned > _FULL_RESOLUTION) & self._has_room(faces)
+
+    def _has_room(self, faces: _Faces, least_logit: float = -np.inf) -> Tensor:
+        """Whether the faces in the picture that have those log odds are fewer than are wanted."""
         if self._finder.max_faces is None:
             return as_tensor(True)
         shown = is_in_picture(faces.boxes, self._pyramid.size)
-        return shown.astype(np.float32).sum() < self._finder.max_faces
+        return count_of(shown & (faces.logits >= least_logit)) < self._finder.max_faces
 
     def _from_given(self) -> _Candidates:
         poses = op("Tile", self._given.poses[:, None], [1, _STARTS, 1])
         return _Candidates(poses, self._given.origins * 0 + _SURE, self._given.origins)
 
-    def _scan(self, share: Tensor, earlier: _Faces) -> tuple[Tensor, ...]:
-        """The candidates, and whether none was left out for its size."""
+    def _scan(self, share: Tensor, earlier: _Faces, too_small: Tensor) -> tuple[Tensor, ...]:
+        """The candidates, and the boxes that this scan or one before it left out for their size."""
         seen: Detections = form(self._finder.detector, self._pyramid, share * self._side)
         turns, centres = seen.poses.split(2, 2, axis=1)
         halves = turns.norm(1, keep=True) * 0.5
         boxes = concatenate([centres - halves, centres + halves], 1)
         likely = seen.logits >= self._finder.least_logit - self._finder.leeway
         large = halves.reshape(-1) >= self._least(_USEFUL_FACE) * (_SIZE_SLACK / 2)
-        wanted = likely & large & ~any_of(overlapping(boxes, earlier.boxes), 1)
+        known = concatenate([earlier.boxes, too_small])
+        (wanted,) = when(
+            known.sides(0, 1) > 0,
+            lambda: (likely & large & ~any_of(overlapping(boxes, known), 1),),
+            lambda: (likely & large,),
+        )
         order = counting(wanted.sides()).only(wanted)
         (order,) = when(
             order.sides() > 1,
@@ -170,7 +193,8 @@ class FaceGraph:
         poses = concatenate([on_anchors, seen.poses @ in_boxes.reshape(4, -1)], 1)
         logits = seen.logits[order]
         poses = poses[order].reshape(-1, _STARTS, 4)
-        return poses, logits, logits * 0 + ANEW, ~any_of(likely & ~large)
+        too_small = concatenate([too_small, boxes.only(likely & ~large)])
+        return poses, logits, logits * 0 + ANEW, too_small
 
     def _prominence(self, boxes: Tensor) -> Tensor:
         return is_in_picture(boxes, self._pyramid.size).astype(np.float32) * _FAR + box_sizes(boxes)
@@ -180,26 +204,34 @@ class FaceGraph:
 
         def add(number: Tensor, faces: _Faces) -> tuple[Tensor, _Faces]:
             poses, logit, origin = (field[number.reshape(1)] for field in candidates)
-            row, is_face = self._verified_fit(poses[0], logit, origin)
+            row, logit = self._verified_fit(poses[0], logit, origin)
             found = Found.of(row, len(self._cascade.mean))
             box = bounding_box(found.points)
-            face = _Faces(row, box, found.confidence, origin)
+            face = _Faces(row, box, found.confidence, logit, origin)
+            is_face = logit >= self._finder.least_logit
             is_kept = is_face & self._given.holds(origin, found, box)
             faces = when(
                 faces.number() > 0,
                 lambda: self._joined(faces, face, is_kept, earlier.number()),
                 lambda: _Faces(*(field.only(is_kept) for field in face)),
             )
-            return self._has_room(faces) | (origin > ANEW), faces
+            # A doubtful face may yet prove to be the echo of a smaller one.
+            return self._has_room(faces, CERTAIN) | (origin > ANEW), faces
 
         faces = loop(candidates.logits.sides(), add, earlier)
-        return when(faces.number() > 1, lambda: self._most_prominent(faces), lambda: faces)
+        return when(
+            faces.number() > 1,
+            lambda: self._most_prominent(_without_echoes(faces, earlier.number())),
+            lambda: faces,
+        )
 
     def _joined(self, faces: _Faces, face: _Faces, is_kept: Tensor, settled: Tensor) -> _Faces:
         """With one more `face`, if it beats its rivals. The first few are `settled`, and stay."""
         rivals = overlapping(face.boxes, faces.boxes)[0] & ~self._given.is_boxed(face.origins)
         is_fixed = (counting(faces.number()) < settled) | self._given.is_boxed(faces.origins)
         is_kept &= ~any_of(rivals & (is_fixed | (faces.confidences >= face.confidences)))
+        odds = concatenate([face.logits, faces.logits.only(rivals)]).max(keep=True)
+        face = face._replace(logits=odds)
         kept = concatenate([~(rivals & is_kept), is_kept])
         return _Faces(*(concatenate(pair).only(kept) for pair in zip(faces, face, strict=True)))
 
@@ -210,10 +242,10 @@ class FaceGraph:
         if self._finder.max_faces is not None:
             most = is_given.astype(np.int64).sum(keep=True).clip(self._finder.max_faces)
             order = order.window([0], most, [0])
-        return _Faces(*(field[order] for field in faces))
+        return faces.at(order)
 
     def _verified_fit(self, poses: Tensor, logit: Tensor, origin: Tensor) -> tuple[Tensor, Tensor]:
-        """The row of the best fit from some of the `poses`, and whether it is of a face."""
+        """The row of the best fit from some of the `poses`, and the log odds of a face."""
         count = len(self._cascade.mean)
 
         def attempt(_: Tensor, last: _Attempts) -> tuple[Tensor, _Attempts]:
@@ -227,16 +259,17 @@ class FaceGraph:
             return go_on, _Attempts(*judged)
 
         no_row = as_tensor(np.zeros((1, Found.width(count))))
-        best = loop(_STARTS, attempt, _Attempts(as_tensor([0]), no_row, as_tensor([False])))
-        return best.row, best.is_face
+        best = loop(_STARTS, attempt, _Attempts(as_tensor([0]), no_row, logit))
+        return best.row, best.logit
 
     def _judge_first(self, fit: Found, logit: Tensor, origin: Tensor) -> tuple[Tensor, ...]:
         """Whether to try another start, and then the `_Attempts`."""
         vouched = (fit.presence - _NEUTRAL_PRESENCE).relu() * _LOGIT_PER_PRESENCE
-        is_face = logit + vouched >= self._finder.least_logit
+        odds = logit + vouched
+        is_face = odds >= self._finder.least_logit
         is_lost = fit.confidence < self._finder.lost
         go_on = is_face & origin.equals(ANEW) & (is_lost | _may_be_turned(logit, fit.presence))
-        return go_on, where(is_lost, _IN_BOX, _IN_BOX + 1), fit.row(), is_face
+        return go_on, where(is_lost, _IN_BOX, _IN_BOX + 1), fit.row(), odds
 
     def _judge_later(self, rival: Found, logit: Tensor, last: _Attempts) -> tuple[Tensor, ...]:
         best = Found.of(last.row, len(self._cascade.mean))
@@ -247,7 +280,23 @@ class FaceGraph:
         presence = where(is_surer, rival.presence, best.presence)
         next_start = last.next_start + 1
         go_on = _may_be_turned(logit, presence) & ~is_convincing & (next_start < _STARTS)
-        return go_on, next_start, row, last.is_face
+        return go_on, next_start, row, last.logit
+
+
+def _without_echoes(faces: _Faces, settled: Tensor) -> _Faces:
+    """Less each doubtful new face that lies on a surer one, or on one of the first `settled`."""
+    indices = counting(faces.number())
+    is_safe = (indices < settled) | (faces.logits >= CERTAIN)
+    doubtful = indices.only(~is_safe)
+    doubtful = doubtful[ranked(faces.logits[doubtful])]
+
+    def add(number: Tensor, state: tuple[Tensor]) -> tuple[bool, tuple[Tensor]]:
+        (kept,) = state
+        index = doubtful[number.reshape(1)]
+        is_echo = any_of(shares_of_smaller(faces.boxes[index], faces.boxes[kept]) > ECHO)
+        return True, (concatenate([kept, index.only(~is_echo.reshape(1))]),)
+
+    return faces.at(*loop(doubtful.sides(), add, (indices.only(is_safe),)))
 
 
 def _may_be_turned(logit: Tensor, presence: Tensor) -> Tensor:
