@@ -7,6 +7,7 @@ can still be missed: look at the result before you publish it.
 
 import argparse
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,10 @@ if given.blurred.exists():
 video = lineament.Video(given.input)  # A photo is a video of one frame.
 try:
     if given.blurred.suffix.lower() in PHOTO_ENDINGS:
-        blurred(next(iter(video))).save(given.blurred, quality=95)
+        first, *others = islice(video, 2)
+        if others:
+            parser.error(f"{given.input} holds several pictures: give one photo, or write an .mp4")
+        blurred(first).save(given.blurred, quality=95)
     else:
         with video_writer(given.blurred) as add:
             for frame in video:

@@ -36,6 +36,14 @@ def test_a_face_that_the_edge_of_a_photo_cuts_in_half_is_blurred(example, portra
     assert np.abs(after[260:] - before[260:]).max() <= 1
 
 
+def test_a_folder_is_not_blurred_into_one_photo(example, capsys):
+    for name in ("a.png", "b.png"):
+        Image.new("RGB", (64, 64)).save(name)
+    with pytest.raises(SystemExit):
+        example("blur.py . out.png")
+    assert "several pictures" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
