@@ -28,18 +28,18 @@ def tracker_for(shape, threshold):
     return lineament.BoxTracker(min_face=min_face, threshold=threshold, hold=HELD)
 
 
-def boxes_in(pixels, time):
+def boxes_in(pixels, time, lowest):
     # A face that the frame's side cuts in half looks whole beside its mirror image. Anything
     # symmetric looks a little like a face, so that second search has a higher threshold.
-    for border, threshold in ((0, 0.3), (min(pixels.shape[:2]) // 4, 0.7)):
+    for border, threshold in ((0, lowest), (min(pixels.shape[:2]) // 4, 0.7)):
         padded = np.pad(pixels, [(0, 0), (border, border), (0, 0)], "symmetric")
         for face in tracker_for(padded.shape, threshold).update(padded, time):
             yield np.subtract(face.box, (border, 0, border, 0))
 
 
-def blurred(frame):
+def blurred(frame, threshold):
     picture = Image.fromarray(frame.pixels).convert("RGB")
-    for box in list(boxes_in(np.asarray(picture), frame.time)):
+    for box in list(boxes_in(np.asarray(picture), frame.time, threshold)):
         margin = MARGIN * float(box[2] - box[0])
         window = box + (-margin, -margin, margin, margin)
         window = window.clip(0, picture.size * 2).round().astype(int).tolist()
@@ -50,21 +50,25 @@ def blurred(frame):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("input", type=Path)
 parser.add_argument("blurred", type=Path)
+parser.add_argument("--threshold", type=float, help="lower blurs more; 0.05, or 0.3 for a video")
 given = parser.parse_args()
 if given.blurred.exists():
     parser.error(f"{given.blurred} exists already")
 
+is_photo = given.blurred.suffix.lower() in PHOTO_ENDINGS
+# In a video, a face needs to pass the threshold only once, and is then followed at lower scores.
+threshold = given.threshold or (0.05 if is_photo else 0.3)
 video = lineament.Video(given.input)  # A photo is a video of one frame.
 try:
-    if given.blurred.suffix.lower() in PHOTO_ENDINGS:
+    if is_photo:
         first, *others = islice(video, 2)
         if others:
             parser.error(f"{given.input} holds several pictures: give one photo, or write an .mp4")
-        blurred(first).save(given.blurred, quality=95)
+        blurred(first, threshold).save(given.blurred, quality=95)
     else:
         with video_writer(given.blurred) as add:
             for frame in video:
-                add(np.asarray(blurred(frame)), frame.time)
+                add(np.asarray(blurred(frame, threshold)), frame.time)
 except (lineament.LineamentError, OSError) as error:
     parser.error(str(error))
 if video.fault:

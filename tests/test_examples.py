@@ -28,7 +28,7 @@ def example(tmp_path, monkeypatch):
 def test_a_face_that_the_edge_of_a_photo_cuts_in_half_is_blurred(example, portrait, mode):
     half = Image.fromarray(portrait[:300, :220]).convert(mode)
     half.save("half.png")
-    example("blur.py half.png blurred.png")
+    example("blur.py half.png blurred.png --threshold 0.5")
     before = np.asarray(half.convert("L"), float)
     after = lineament.read_image("blurred.png", grey=True).astype(float)
     eye = np.s_[92:110, 192:214]
