@@ -35,7 +35,9 @@ class HourglassNetwork(nn.Module):
         for layer, dense in zip(network.body.layers, expert.layers, strict=True):
             node = layer.node
             rows, bias = (torch.tensor(part[0, : node.outputs]) for part in dense.unrounded())
-            weight = rows[:, : node.inputs * node.side**2].unflatten(1, (node.side, node.side, -1))
+            weight = rows[:, : node.inputs * node.side**2].reshape(
+                len(rows), node.side, node.side, -1
+            )
             folded.append((weight.permute(0, 3, 1, 2), bias))
         network.eval().body.unfold(folded, (squares.float() - MIDDLE) / CONTRAST)
         return network
