@@ -371,7 +371,7 @@ def affine(
     flip_a, flip_b = (isinstance(factor, Transposed) for factor in (rows, weights))
     given = (rows.matrix if flip_a else rows, weights.matrix if flip_b else weights, offset)
     operands = (None if x is None else as_tensor(x, np.float32) for x in given)
-    flips = {"transA": int(flip_a), "transB": int(flip_b)}
+    flips: dict[str, Any] = {"transA": int(flip_a), "transB": int(flip_b)}
     return op("Gemm", *operands, alpha=float(gain), beta=float(kept), **flips)
 
 

@@ -235,5 +235,6 @@ class Pyramid(NamedTuple):
 
 def grid_around_middle(width: int, height: int) -> Array:
     """(width × height, 2), the x and y of a picture's pixels, row by row."""
-    pixels: Array = np.argwhere(np.ones((height, width)))[:, ::-1]
-    return pixels - (np.array([width, height]) - 1) / 2
+    pixels = np.argwhere(np.ones((height, width)))[:, ::-1]
+    offsets: Array = pixels - (np.array([width, height]) - 1) / 2
+    return offsets

@@ -132,7 +132,8 @@ class FaceGraph:
         no_boxes = as_tensor(np.zeros((0, 4)))
         no_rows = as_tensor(np.zeros((0, Found.width(len(self._cascade.mean)))))
         no_faces = _Faces(no_rows, no_boxes, *[as_tensor(np.zeros(0))] * 3)
-        first = (where(self._given.total > 0, _GIVEN, _FIRST), no_boxes, *no_faces)
+        first_round = where(self._given.total > 0, _GIVEN, _FIRST)
+        first: tuple[Tensor, ...] = (first_round, no_boxes, *no_faces)
         faces = _Faces(*loop(len(_SHARES), next_round, first)[2:])
         return Objects(faces.rows, faces.origins, self._given.is_followed(faces.origins))
 

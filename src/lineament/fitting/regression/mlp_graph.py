@@ -63,7 +63,8 @@ def _summarise(
         inputs.insert(1, memory.summary[:, :width] if memory.width > width else memory.summary)
     used = np.r_[: count * each + remembered, count * each + width + np.arange(2 * count)]
     (levels,), (scales,), (biases,) = _parts(expert.summary)
-    first = (_product_in_bytes(concatenate(inputs, 1), levels[used]) * scales + biases).relu()
+    sums = _product_in_bytes(concatenate(inputs, 1), levels[used])
+    first: Tensor = (sums * scales + biases).relu()
     (levels,), (scales,), (biases,) = _parts(expert.refine)
     return affine(first, widened(levels, scales), biases).relu() + first
 
