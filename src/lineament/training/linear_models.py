@@ -80,7 +80,10 @@ def logistic(evidence: Array, outcomes: BoolArray | Float64Array) -> Float64Arra
         chance = 0.5 + 0.5 * np.tanh(inputs @ coefficients / 2)
         curvature = inputs.T * (chance * (1 - chance)) @ inputs
         gradient = inputs.T @ (outcomes - chance) - penalty * coefficients
-        coefficients += solve_ridge(curvature, gradient, penalty)
+        step = solve_ridge(curvature, gradient, penalty)
+        coefficients += step
+        if np.abs(step).max() < 1e-9:
+            break
     restored: Float64Array = restore @ coefficients
     return restored
 

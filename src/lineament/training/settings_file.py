@@ -34,8 +34,8 @@ def read_settings(path: str | os.PathLike[str], method: str | None = None) -> Se
     Returns
     -------
     settings
-        An `AsmSettings`, `BasmSettings`, `MultiviewSettings`, `NetworkSettings` or
-        `RidgeSettings`, to give to `train`.
+        An `AsmSettings`, `BasmSettings`, `MultiviewSettings`, `NetworkSettings`,
+        `PretrainedSettings` or `RidgeSettings`, to give to `train`.
 
     Raises
     ------

@@ -1,8 +1,9 @@
 """Training cascaded ridge regression in closed form, as in Xiong and De la Torre (2013)."""
 
 import math
+import operator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ _SWAPPED = 0.8  # The fraction of training rows that go on from a validation row
 _SAMPLES_AN_OBJECT = 10
 _MOST_STARTS_AN_OBJECT = 150
 _FEWEST_ROWS = 3000
+# Few objects cannot pin down the weights of many inputs, and time grows as their cube.
+_INPUTS_AN_OBJECT = 15
+_INPUTS_OF_FEW = 1400
 # These bound the memory, whatever the number of points.
 _MOST_SAMPLE_PIXELS = 1 << 30
 _MOST_POINTS_IN_ALL_ROWS = 1 << 22
@@ -61,9 +65,10 @@ class RidgeTrainer(Trainer[RidgeSettings]):
         between = np.geomspace(min(55, 0.6 * finest), finest, 4).round()
         return self.settings.sizes or (26, *between, finest)
 
-    def _axes(self, points: int) -> int:
+    def _axes(self, points: int, objects: float = math.inf) -> int:
         """How many principal components of each point's descriptor are kept."""
-        wanted = int(np.clip(self.settings.inputs // points, 4, 48))
+        inputs = min(self.settings.inputs, max(_INPUTS_AN_OBJECT * objects, _INPUTS_OF_FEW))
+        wanted = int(np.clip(inputs // points, 4, 48))
         return min(wanted, self.settings.descriptor.length)
 
     def _learn(
@@ -76,8 +81,8 @@ class RidgeTrainer(Trainer[RidgeSettings]):
         rng = np.random.default_rng(self.seed)
         descriptor = self.settings.descriptor
         count = len(training.mean)
-        axes = self._axes(count)
         objects = len(training.crops)
+        axes = self._axes(count, objects)
         rows = int(self.settings.starts_an_input * axes * count)
         rows = max(min(rows, _MOST_STARTS_AN_OBJECT * objects), _FEWEST_ROWS, objects)
         rows = min(rows, _MOST_POINTS_IN_ALL_ROWS // count)
@@ -234,11 +239,12 @@ def _regress(known: _Rows, new: _Rows, axes: int, folds: list[Int64Array]) -> li
 
     They are regularised as suits the `new`.
     """
-    gram = known.inputs.T @ known.inputs
-    moments = known.inputs.T @ known.targets
+    # The folds divide the rows, so their equations are needed anyway, and add up to the whole.
+    by_fold = in_parallel(lambda fold: _Equations.of(known, fold), folds)
+    equations = reduce(_Equations.plus, by_fold or [_Equations.of(known)])
     least_error = math.inf
     for penalty in _PENALTIES:
-        joint, separate = _solutions(gram, moments, axes, penalty * len(known.inputs))
+        joint, separate = equations.solutions(axes, penalty)
         joint_errors = new.errors(joint).reshape(-1, 2)
         separate_errors = new.errors(separate).reshape(-1, 2)
         for fraction in _JOINT_FRACTIONS:
@@ -248,30 +254,46 @@ def _regress(known: _Rows, new: _Rows, axes: int, folds: list[Int64Array]) -> li
                 least_error = error
                 best = (penalty, fraction, fraction * joint + (1 - fraction) * separate)
     penalty, fraction, weights = best
-    gram += new.inputs.T @ new.inputs
-    moments += new.inputs.T @ new.targets
-    rows = len(known.inputs) + len(new.inputs)
+    equations = equations.plus(_Equations.of(new))
 
-    def without(fold: Int64Array) -> Float32Array:
-        inputs = known.inputs[fold]
-        equations = (gram - inputs.T @ inputs, moments - inputs.T @ known.targets[fold])
-        joint, separate = _solutions(*equations, axes, penalty * (rows - len(fold)))
+    def without(fold: _Equations | None) -> Float32Array:
+        rest = equations if fold is None else equations.minus(fold)
+        joint, separate = rest.solutions(axes, penalty)
         return fraction * joint + (1 - fraction) * separate
 
-    return [without(np.zeros(0, np.int64)), weights, *map(without, folds)]
+    from_all, *from_others = in_parallel(without, [None, *by_fold]) if folds else [without(None)]
+    return [from_all, weights, *from_others]
 
 
-def _solutions(
-    gram: Float32Array, moments: Float32Array, axes: int, penalty: float
-) -> tuple[Float32Array, Float32Array]:
-    """The regression on all points' descriptors, and that of each point on its own."""
-    count = moments.shape[1] // 2
-    inputs = np.arange(count * axes).reshape(count, axes, 1)
-    outputs = np.arange(2 * count).reshape(count, 1, 2)
-    separate = np.zeros_like(moments)
-    blocks = gram[inputs, inputs.swapaxes(1, 2)]
-    separate[inputs, outputs] = solve_ridge(blocks, moments[inputs, outputs], 0.1 * penalty)
-    return solve_ridge(gram, moments, penalty), separate
+class _Equations(NamedTuple):
+    """The normal equations of some `rows`."""
+
+    gram: Float32Array
+    moments: Float32Array
+    rows: int
+
+    @classmethod
+    def of(cls, rows: _Rows, chosen: Int64Array | slice = slice(None)) -> "_Equations":
+        inputs = rows.inputs[chosen]
+        return cls(inputs.T @ inputs, inputs.T @ rows.targets[chosen], len(inputs))
+
+    def plus(self, other: "_Equations") -> "_Equations":
+        return _Equations(*map(operator.add, self, other))
+
+    def minus(self, other: "_Equations") -> "_Equations":
+        return _Equations(*map(operator.sub, self, other))
+
+    def solutions(self, axes: int, penalty: float) -> tuple[Float32Array, Float32Array]:
+        """The regression on all points' descriptors, and that of each point on its own."""
+        gram, moments, rows = self
+        penalty *= rows
+        count = moments.shape[1] // 2
+        inputs = np.arange(count * axes).reshape(count, axes, 1)
+        outputs = np.arange(2 * count).reshape(count, 1, 2)
+        separate = np.zeros_like(moments)
+        blocks = gram[inputs, inputs.swapaxes(1, 2)]
+        separate[inputs, outputs] = solve_ridge(blocks, moments[inputs, outputs], 0.1 * penalty)
+        return solve_ridge(gram, moments, penalty), separate
 
 
 def _mixed(errors: Float32Array, new_errors: Float32Array, rng: Generator) -> Float32Array:
