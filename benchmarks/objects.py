@@ -1,4 +1,4 @@
-"""Training on a few images of other objects, beside dlib's trainer; and labelling with its help.
+"""Training on a few images of other objects, beside dlib and DeepLabCut; and labelling.
 
 The cephalograms and the mice are in the data folder's `objects/`, and are left out if it is absent.
 """
@@ -6,17 +6,19 @@ The cephalograms and the mice are in the data folder's `objects/`, and are left 
 import ast
 import csv
 import json
+import os
 import subprocess
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from annotating import refit_times
 from environments import python_for
-from harness import table
+from harness import process, table
 
 import lineament
 from lineament.annotator.proposals import refit
@@ -28,50 +30,101 @@ from lineament.training.data.warps import warped_points
 _CLOSE_ENOUGH = 4  # px
 _DEFORMATION = 4  # px, at the middle of a bump
 _BUMPS = (15, 30, 80)  # px: their standard deviations. The narrowest moves one point alone.
+_PEERS_TIME = 10  # Times ours.
+_CLOCK = f"Times are by the clock, on {os.cpu_count()} cores"
+_WINGS = "Fly wings"
+_REACHING = "Reaching mouse"
+_OPEN_FIELD = "Open-field mouse"
+
+
+class Trained(NamedTuple):
+    model: lineament.Model
+    seconds: float
 
 
 def report(data):
     wings = lineament.read_dataset(data / "flywings" / "wings.tps")
     known = wings.with_samples(s for n, s in enumerate(wings) if n % 3)
     new = wings[::3]
-    report_methods(data, known, new)
-    report_wings(known, new)
+    lineament.train(known[:3], lineament.RidgeSettings(views=16))  # This compiles the kernels.
+    cases = {_WINGS: (known, new)}
+    if has_objects := (data / "objects").is_dir():
+        taught, tested = cephalograms(data)
+        cases |= {
+            "Cephalograms": (taught, tested),
+            "Cephalograms, from 5 images": (taught[:5], tested),
+            "Cephalograms, from 1 image": (taught[:1], tested),
+            _REACHING: mice(data, "reaching"),
+            _OPEN_FIELD: mice(data, "openfield"),
+        }
+    trained = report_methods(cases)
+    if has_objects:
+        report_mice(data, cases, trained)
+    report_wings(known, new, trained[_WINGS, "regression"].model)
+    report_curve("fly wings", known, new, trained[_WINGS, "regression"])
     people = lineament.read_dataset(data / "imm", "imm58", subject=r"^\d+").split(0.5)
-    for name, (own, other) in {"flywings": (known, new), "imm": people}.items():
-        order = np.random.default_rng(0).permutation(len(own))
-        rows = []
-        for count in (5, 10, 20, len(own)):
-            some = own.with_samples(own.samples[index] for index in sorted(order[:count]))
-            model, seconds = _timed_training(some)
-            rows.append([count, _error(model, other), seconds, *_dlib(some, other)])
-        header = ["Images", "Lineament, px", "Seconds", "dlib, px", "Seconds"]
-        table(f"Learning curve on `{name}`: mean error on {len(other)} others:", header, rows)
+    report_curve("IMM's faces", *people)
+    if has_objects:
+        report_deeplabcut(cases, trained)
 
 
-def report_methods(data, known_wings, new_wings):
-    """Each row is one training, with the default settings and seed, and a search with no box."""
-    cases = {"Fly wings": (known_wings, new_wings)}
-    if (data / "objects").is_dir():
-        known, new = cephalograms(data)
-        cases |= {"`ceph`": (known, new), "`ceph` from 5": (known[:5], new)}
-        cases |= {"`ceph` from 1": (known[:1], new)}
-        cases |= {f"`{name}`": mice(data, name) for name in ("reaching", "openfield")}
+def report_methods(cases):
+    """What was trained, by the case's name and the method."""
+    trained = {}
+
+    def rows():
+        for name, (known, new) in cases.items():
+            for method in ("regression", "pretrained") if is_installed() else ("regression",):
+                if len(known) >= 3 or method == "pretrained":
+                    model, seconds = trained[name, method] = _timed_training(known, method)
+                    yield [name, f"`{method}`", *scores(model, new), round(seconds, 1)]
+
+    title = (
+        "Each row is one training with the default settings, tested on images that it did not see, "
+        f"with no box. {_CLOCK}:"
+    )
+    header = ["Set", "Method", "Mean error", "Points within 2 mm", "Fit, ms", "Training, s"]
+    table(title, header, rows())
+    return trained
+
+
+def report_mice(data, cases, trained):
     rows = []
-    models = {}
-    for name, (known, new) in cases.items():
-        for method in ("regression", "pretrained") if is_installed() else ("regression",):
-            if len(known) >= 3 or method == "pretrained":
-                models[name, method], seconds = _timed_training(known, method)
-                rows.append([name, method, *scores(models[name, method], new), seconds])
-    header = ["Set", "Method", "Mean error", "Within 2 mm", "ms a fit", "Training, s"]
-    table("Other objects, on their test parts:", header, rows)
-    if (data / "objects").is_dir():
-        video = next((data / "objects" / "openfield" / "videos").glob("*.mp4"))
-        rows = [
-            *absence(models["`reaching`", "regression"], cases["`reaching`"][1]),
-            *following(models["`openfield`", "regression"], video),
-        ]
-        table("The mice, by the default method:", ["Figure", ""], rows)
+    for (name, method), (model, _) in trained.items():
+        if name == _REACHING:
+            rows += absence(model, cases[name][1], method)
+    video = next((data / "objects" / "openfield" / "videos").glob("*.mp4"))
+    rows += following(trained[_OPEN_FIELD, "regression"].model, video)
+    title = "The models of the mice should know an absent point, and the default's follow a video:"
+    table(title, ["Figure", "Value"], rows)
+
+
+def report_deeplabcut(cases, trained):
+    def rows():
+        for name in (_REACHING, _OPEN_FIELD):
+            known, new = cases[name]
+            model, seconds = trained[name, "regression"]
+            error, _, milliseconds = scores(model, new)
+            yield [name, "Lineament's default", error, milliseconds, round(seconds)]
+            yield [name, *_deeplabcut(known, new, _PEERS_TIME * seconds)]
+
+    title = f"DeepLabCut gets {_PEERS_TIME} times the default method's training time. {_CLOCK}:"
+    table(title, ["Set", "Tool", "Mean error", "Fit, ms", "Training, s"], rows())
+
+
+def report_curve(name, known, new, from_all=None):
+    order = np.random.default_rng(0).permutation(len(known))
+
+    def rows():
+        for count in (5, 20, len(known)):
+            some = known.with_samples(known.samples[index] for index in sorted(order[:count]))
+            model, seconds = (count == len(known) and from_all) or _timed_training(some)
+            yield [count, _error(model, new), seconds, *_dlib(some, new)]
+
+    header = ["Training images", "Lineament's error, px", "Lineament's training, s"]
+    header += ["dlib's error, px", "dlib's training, s"]
+    title = f"With more images of {name}, the mean error on {len(new)} others falls. {_CLOCK}:"
+    table(title, header, rows())
 
 
 def cephalograms(data):
@@ -112,16 +165,14 @@ def scores(model, dataset):
     return f"{errors.mean():.2f} mm", f"{(errors <= 2).mean():.1%}", round(np.median(times))
 
 
-def absence(model, dataset):
+def absence(model, dataset, method):
     tongue = dataset.scheme.index("Tongue")
     chances = np.array([model.fit(sample.image).visibility[tongue] for sample in dataset])
     absent = np.isnan(dataset.shapes[:, tongue, 0])
+    label = f"The tongue's mean visibility by `{method}`, in the"
     return [
-        [
-            f"The tongue's mean visibility in {absent.sum()} frames without it",
-            chances[absent].mean(),
-        ],
-        [f"The same in {(~absent).sum()} frames with it", chances[~absent].mean()],
+        [f"{label} {absent.sum()} frames without it", chances[absent].mean()],
+        [f"{label} {(~absent).sum()} frames with it", chances[~absent].mean()],
     ]
 
 
@@ -171,9 +222,7 @@ def mirrored_every(dataset, step):
     )
 
 
-def report_wings(known, new):
-    _timed_training(known[:5])
-    model, seconds = _timed_training(known)
+def report_wings(known, new, model):
     rng = np.random.default_rng(0)
     elsewhere = new.with_samples(_moved(sample, rng) for sample in new for _ in range(5))
     mixed = lineament.train(mirrored_every(known, 2))
@@ -188,23 +237,26 @@ def report_wings(known, new):
         ["The same, with half mirrored in training and in use", _error(mixed, both)],
         ["Of those, the share whose side is told rightly", float(np.mean(sides))],
         *(
-            [f"Share kept of a known bump, {width} px wide", deformation_kept(model, new, width)]
+            [
+                f"Share kept of a known bump with a standard deviation of {width} px",
+                deformation_kept(model, new, width),
+            ]
             for width in _BUMPS
         ),
         ["Procrustes variance, predicted over labelled", figures["variance_ratio"]],
-        ["Training, seconds", seconds],
         [
-            "Corrections an image after 20 are accepted",
+            "Points to correct in an image, once 20 images are labelled",
             float(np.mean([_corrections(early, s) for s in new])),
         ],
         ["A refit on 12 megapixels through HTTP, ms: median, worst", _refit_times(model, new[0])],
     ]
-    table(f"`flywings`: {len(known)} to train on and {len(new)} to test:", ["Figure", ""], rows)
+    title = f"The default method learns from {len(known)} fly wings, and is tested on {len(new)}:"
+    table(title, ["Figure", "Value"], rows)
 
 
 def _timed_training(dataset, method="regression"):
     began = time.perf_counter()
-    return lineament.train(dataset, method), time.perf_counter() - began
+    return Trained(lineament.train(dataset, method), time.perf_counter() - began)
 
 
 def _error(model, dataset):
@@ -237,7 +289,7 @@ def _corrections(model, sample):
 
 def _refit_times(model, sample):
     with tempfile.TemporaryDirectory() as folder:
-        cv2.imwrite(f"{folder}/large.jpg", cv2.resize(cv2.imread(sample.name), (4000, 3000)))
+        cv2.imwrite(f"{folder}/large.jpg", cv2.resize(cv2.imread(str(sample.image)), (4000, 3000)))
         model.save(f"{folder}/model")
         return refit_times(folder, f"{folder}/model")
 
@@ -246,8 +298,9 @@ def _dlib(own, other):
     """It gets the labels' own boxes on faces, and on wings the whole image."""
 
     def listed(dataset):
+        is_face = dataset.scheme.is_face
         return [
-            (s.name, bounding_box(s.points) if dataset.scheme.is_face else None, s.points.tolist())
+            (str(s.image), bounding_box(s.points) if is_face else None, s.points.tolist())
             for s in dataset
         ]
 
@@ -257,3 +310,17 @@ def _dlib(own, other):
     )
     found, seconds = json.loads(answer)
     return float(np.linalg.norm(found - other.shapes, axis=2).mean()), seconds
+
+
+def _deeplabcut(known, new, seconds):
+    request = [
+        known.scheme.points,
+        [(str(sample.image.resolve()), sample.points.tolist()) for sample in known],
+        [str(sample.image) for sample in new],
+        seconds,
+    ]
+    command = [python_for("deeplabcut"), Path(__file__).with_name("deeplabcut_script.py")]
+    found, milliseconds, steps = json.loads(process(command, json.dumps(request)).output)
+    errors = np.linalg.norm(found - new.shapes, axis=2)[~np.isnan(new.shapes[..., 0])]
+    tool = f"DeepLabCut, after {steps} steps"
+    return tool, f"{errors.mean():.2f} px", round(milliseconds), round(seconds)

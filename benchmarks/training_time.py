@@ -28,5 +28,6 @@ def report(data):
             if model.scheme == faces.scheme:
                 error = lineament.evaluate(model, faces).summary["mean"]
             rows.append([label, round(run.seconds), run.megabytes / 1000, error])
-    header = ["Job", "Seconds", "Peak GB", "Mean ec68, 300-W full, official boxes"]
-    table(f"On {os.cpu_count()} cores:", header, rows)
+    header = ["Job", "Time, s", "Peak memory, GB"]
+    header += ["Mean ec68 on 300-W full, from the official boxes"]
+    table(f"Each job is a whole process on {os.cpu_count()} cores:", header, rows)
