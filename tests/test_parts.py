@@ -15,6 +15,8 @@ import lineament
 from lineament import Dataset, RidgeSettings, Sample, Scheme
 from lineament.core.geometry import bounding_box, similarity, transform
 from lineament.evaluation.holdout import holdout_text, is_poor
+from lineament.features.backbone import Backbone
+from lineament.features.cells import CellFeatures, SparseCells, raw_levels
 from lineament.features.frames import Region
 from lineament.fitting.handedness import is_mirrored, reflected
 from lineament.fitting.parts.framing import PartFraming
@@ -176,6 +178,24 @@ def test_a_pictures_points_lie_on_its_pixels(whole, colour):
     mass = crop.pixels[..., 0] if colour else crop.pixels
     centre = (np.indices(mass.shape) * mass).sum(axis=(1, 2)) / mass.sum()
     assert_allclose((centre - (np.array(mass.shape) - 1) / 2)[::-1], crop.points[0], atol=0.1)
+
+
+def test_a_few_cells_are_described_as_all_would_be():
+    rng = np.random.default_rng(0)
+    levels = raw_levels(rng.integers(256, size=(64, 96)), None)
+    levels.append(rng.normal(size=(5, 8, 6)).astype(np.float32))
+    projections = tuple(rng.normal(size=(level[0, 0].size + 1, 3)) for level in levels)
+    features = CellFeatures(projections, Backbone("any", "0" * 64, 6))
+    rows, columns = np.indices((16, 24))
+    assert_allclose(
+        SparseCells(features, levels)[rows, columns], features.joined(levels), atol=1e-4
+    )
+
+
+def test_a_model_named_without_its_ending_is_suggested(tmp_path):
+    (tmp_path / "mouse.lineament").touch()
+    with pytest.raises(lineament.ModelError, match=r"did you mean .*mouse\.lineament\?"):
+        lineament.load(tmp_path / "mouse")
 
 
 def test_the_gradient_is_that_of_the_loss():

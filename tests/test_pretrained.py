@@ -2,15 +2,22 @@
 
 import json
 import logging
+import pickle
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import save_file
-from synthetic import distance, leaves
+from synthetic import LEAF, distance, leaves, write_folder
 
 import lineament
 from lineament import ModelError, PretrainedSettings
+from lineament.annotator import retraining
+from lineament.annotator.sources import Source
+from lineament.annotator.study import Study
 from lineament.features import backbone
 from lineament.features.backbone import DEFAULT_BACKBONE, FOLDER_VARIABLE, Backbone
 
@@ -69,6 +76,45 @@ def test_a_folder_serves_and_a_missing_or_other_backbone_is_refused(tmp_path, mo
             model.fit(image)
     monkeypatch.setenv(FOLDER_VARIABLE, str(folder))
     assert distance(model.fit(image).points, leaf.points) < 2
+    twice = replace(model.closer, expert=replace(model.closer.expert, looks_twice=True))
+    apart = distance(replace(model, closer=twice).fit(image).points, model.fit(image).points)
+    assert 0 < apart < 1
+
+
+def test_the_annotator_goes_over_to_a_model_that_was_really_trained(tmp_path, monkeypatch):
+    def run(self, take, work, *job):
+        """In this process, where the settings are small, but pickled as between processes."""
+        work(SimpleNamespace(send=lambda message: take(pickle.loads(pickle.dumps(message)))), *job)
+
+    monkeypatch.setenv(FOLDER_VARIABLE, str(write_backbone(tmp_path / "tiny", 0)))
+    monkeypatch.setattr(retraining, "_QUICK", lineament.RidgeSettings(QUICK.sizes, 100, views=0))
+    monkeypatch.setattr(retraining, "_PRETRAINED", replace(QUICK, views=16))
+    monkeypatch.setattr(retraining.Learner, "_run", run)
+    monkeypatch.setattr("os.nice", lambda step: 0, raising=False)
+    (leaf,) = one = leaves(1, seed=0)
+    study = Study(Source(write_folder(tmp_path / "leaves", one)), LEAF)
+    learner = retraining.Learner(study, None, pretrained=True)
+    learner.start()
+    try:
+        deadline = time.monotonic() + 300
+        while not (learner.proposer and learner.proposer.model.card["method"] == "pretrained"):
+            assert time.monotonic() < deadline
+            assert not learner.problem
+            time.sleep(0.05)
+        reopened = retraining.Learner(study, None, pretrained=True).proposer.model
+    finally:
+        learner.close()
+        study.close()
+    assert reopened.card["method"] == "pretrained"
+    assert distance(reopened.fit(leaf.image).points, leaf.points) < 3
+
+
+def test_a_backbone_without_its_last_layer_gives_the_first_numbers(tmp_path):
+    whole = Backbone.named(str(write_backbone(tmp_path / "tiny", 0)))
+    image = leaves(1, seed=0)[0].image
+    assert_array_equal(whole.without_last_layer().tokens(image), whole.tokens(image)[..., :16])
+    with pytest.raises(ModelError, match="other tokens"):
+        replace(whole, length=12).network()
 
 
 def test_a_folder_of_something_else_is_refused_before_any_work(tmp_path):
@@ -92,15 +138,36 @@ def test_fetching_is_announced_and_its_failure_explained(monkeypatch, caplog):
     assert "Fetching facebook/dinov2-small" in caplog.text
 
 
-@pytest.mark.filterwarnings("ignore:::huggingface_hub")
-def test_the_real_backbone_learns_from_one_image():
+def real_backbone():
     pytest.importorskip("huggingface_hub")
     try:
-        real = Backbone.named(DEFAULT_BACKBONE)
+        return Backbone.named(DEFAULT_BACKBONE)
     except ModelError as error:
         if "cannot fetch" not in str(error):
             raise
         pytest.skip("the model hub cannot be reached")
+
+
+@pytest.mark.filterwarnings("ignore:::huggingface_hub")
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 0.002), (True, 0.5)])
+def test_the_tokens_are_those_that_transformers_gives(bfloat16, tolerance, monkeypatch):
+    """The expected numbers are from the hidden states of its `Dinov2Model`, in release 5.27."""
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: bfloat16, raising=False)
+    real = real_backbone()
+    y, x = np.indices((48, 72))
+    picture = np.dstack([3 * x, 5 * y, x * y % 256]).astype(np.uint8)
+    expected = [
+        [0.476, -2.489, 0.157, 14.075],
+        [0.696, -4.842, -0.322, 7.262],
+        [1.343, -0.539, 0.31, 1.001],
+    ]
+    token = real.network().tokens(picture, real.length)[1, 4]
+    assert_allclose(token[::96].reshape(3, 4), expected, atol=tolerance)
+
+
+@pytest.mark.filterwarnings("ignore:::huggingface_hub")
+def test_the_real_backbone_learns_from_one_image():
+    real = real_backbone()
     model = lineament.train(leaves(1, seed=0), QUICK)
     assert model.search.cascade.stages[0].expert.network.features.backbone == real
     assert lineament.evaluate(model, leaves(6, seed=1)).summary["mre"] < 2.5

@@ -8,7 +8,7 @@ import hashlib
 import json
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -41,7 +41,8 @@ class Backbone:
     """A DINOv2 (Oquab et al. 2024) by its `name` on the hub, and the SHA-256 of its weights.
 
     Attributes:
-        length: The numbers that it gives for each token.
+        length: The numbers that it gives for each token: the outputs of up to three layers, the
+            earliest first.
     """
 
     name: str
@@ -63,6 +64,11 @@ class Backbone:
         checksum = _checksum_in(folder)
         return cls(choice, checksum, _network_in(folder, checksum).length)
 
+    def without_last_layer(self) -> "Backbone":
+        """It is quicker, and says better just where a thing is, once it is known which it is."""
+        network = self.network()
+        return replace(self, length=network.length - network.width)
+
     def tokens(self, picture: UInt8Array) -> Float32Array:
         """(rows, columns, length), evenly spread over a grey or RGB picture."""
         return _tokens(self, picture.tobytes(), picture.shape)
@@ -77,14 +83,17 @@ class Backbone:
                     f"Set {FOLDER_VARIABLE} to a folder with the right one, or train again"
                 )
             _network_in(folder, found)
-        require(_loaded[self.checksum].length == self.length, "a backbone gives other tokens")
-        return _loaded[self.checksum]
+        network = _loaded[self.checksum]
+        is_whole_layers = self.length <= network.length and self.length % network.width == 0
+        require(is_whole_layers, "a backbone gives other tokens")
+        return network
 
 
 @lru_cache(2)
 def _tokens(backbone: Backbone, pixels: bytes, shape: tuple[int, ...]) -> Float32Array:
     """While a point is dragged in the annotator, one whole image is searched again and again."""
-    tokens = backbone.network().tokens(np.frombuffer(pixels, np.uint8).reshape(shape))
+    picture = np.frombuffer(pixels, np.uint8).reshape(shape)
+    tokens = backbone.network().tokens(picture, backbone.length)
     tokens.flags.writeable = False
     return tokens
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lineament.core.arrays import Array, Float32Array, require
+from lineament.core.arrays import Array, Float32Array, Int64Array, require
 from lineament.core.filters import resized
 from lineament.core.resampling import halve, to_grey
 from lineament.core.simd import LANES
@@ -53,17 +53,54 @@ class CellFeatures:
         return self.joined(raw_levels(pixels, self.backbone))
 
     def joined(self, levels: list[Float32Array]) -> Float32Array:
-        rows, columns, _ = levels[0].shape
-        reduced = []
-        for level, matrix in zip(levels, self.projections, strict=True):
-            flat = level.reshape(-1, level.shape[2]) @ matrix[:-1]
-            flat += matrix[-1]
-            reduced.append(resized(flat.reshape(*level.shape[:2], -1), (columns, rows)))
-        return np.concatenate(reduced, axis=2)
+        rows, columns = levels[0].shape[:2]
+        reduced = map(_projected, levels, self.projections)
+        return np.concatenate([resized(level, (columns, rows)) for level in reduced], axis=2)
+
+
+class SparseCells:
+    """Stands in for what `CellFeatures.joined` gives, and works out only the cells asked for."""
+
+    def __init__(self, features: CellFeatures, levels: list[Float32Array]) -> None:
+        self._finest = levels[0]
+        self._projection = features.projections[0]
+        self._coarser = list(map(_projected, levels[1:], features.projections[1:]))
+        self.shape = (*levels[0].shape[:2], features.length)
+
+    def __getitem__(self, places: tuple[Int64Array, Int64Array]) -> Float32Array:
+        """By two arrays of one shape: rows and columns."""
+        rows, columns = (index.ravel() for index in places)
+        parts = [_projected(self._finest[rows, columns][None], self._projection)[0]]
+        for level in self._coarser:
+            top, bottom, down = _neighbours(rows, self.shape[0], level.shape[0])
+            left, right, across = _neighbours(columns, self.shape[1], level.shape[1])
+            upper = level[top, left] * (1 - across) + level[top, right] * across
+            lower = level[bottom, left] * (1 - across) + level[bottom, right] * across
+            parts.append(upper * (1 - down) + lower * down)
+        return np.hstack(parts).reshape(*places[0].shape, -1)
+
+
+def _neighbours(
+    cells: Int64Array, fine: int, coarse: int
+) -> tuple[Int64Array, Int64Array, Float32Array]:
+    """Along a side of `fine` or `coarse` cells: the two coarse ones, and the second's weight."""
+    places = np.clip((cells + 0.5) * (coarse / fine) - 0.5, 0, coarse - 1)
+    before = places.astype(np.int64)
+    weights = (places - before).astype(np.float32)
+    return before, np.minimum(before + 1, coarse - 1), weights[:, None]
+
+
+def _projected(level: Float32Array, matrix: Float32Array) -> Float32Array:
+    flat: Float32Array = level.reshape(-1, len(matrix) - 1) @ matrix[:-1]
+    flat += matrix[-1]
+    return flat.reshape(*level.shape[:2], -1)
 
 
 def raw_levels(pixels: Array, backbone: Backbone | None) -> list[Float32Array]:
-    """Windows of HOG and grey level at each halving, and then the backbone's tokens."""
+    """Windows of HOG and grey level at each halving, and then the backbone's tokens.
+
+    The first two axes of each are its rows and columns. The windows are views, and not copies.
+    """
     picture = pixels.astype(np.uint8)
     pyramid = [to_grey(picture)]
     for _ in range(LEVELS + 1):
@@ -74,6 +111,5 @@ def raw_levels(pixels: Array, backbone: Backbone | None) -> list[Float32Array]:
     for grey, means in zip(pyramid, pyramid[2:], strict=False):
         cells = np.dstack([dense_hog(grey), (means - middle) * gain])
         padded = np.pad(cells, [(_WINDOW // 2,) * 2] * 2 + [(0, 0)], "edge")
-        windows = sliding_window_view(padded, (_WINDOW, _WINDOW, LANES + 1))
-        levels.append(windows.reshape(*cells.shape[:2], _WINDOW_LENGTH))
+        levels.append(sliding_window_view(padded, (_WINDOW, _WINDOW, LANES + 1)))
     return levels if backbone is None else [*levels, backbone.tokens(picture)]

@@ -44,20 +44,22 @@ class Dinov2:
         self._patch = int(config["patch_size"])
         self._epsilon = float(config["layer_norm_eps"])
         self._kept = [round(depth * config["num_hidden_layers"]) for depth in _DEPTHS]
-        self.length = len(_DEPTHS) * len(weights["layernorm.weight"])
+        self.width = len(weights["layernorm.weight"])
+        self.length = len(_DEPTHS) * self.width
 
-    def tokens(self, picture: UInt8Array) -> Float32Array:
+    def tokens(self, picture: UInt8Array, length: int) -> Float32Array:
+        """It runs only as deep as is needed for `length` numbers a token, a multiple of `width`."""
         rows, columns = (max(round(side / _STRIDE), 2) for side in picture.shape[:2])
         # PyTorch's own threads already fill the cores, and two teams of them would fight.
         turn = self._lock if torch.get_num_threads() > 1 else nullcontext()
         with turn, torch.inference_mode():
             tokens = self._embedded(picture, rows, columns)
             kept = []
-            for layer in range(self._kept[-1]):
+            for layer in range(self._kept[length // self.width - 1]):
                 tokens = self._block(tokens, f"encoder.layer.{layer}")
                 kept += [self._normalised(tokens, "layernorm")] * self._kept.count(layer + 1)
-            joined: Float32Array = torch.cat(kept, 1)[1:].reshape(rows, columns, -1).numpy()
-        return joined
+            joined: Float32Array = torch.cat(kept, 1)[1:, :length].numpy()
+        return joined.reshape(rows, columns, length)
 
     def _embedded(self, picture: UInt8Array, rows: int, columns: int) -> torch.Tensor:
         channels = torch.tensor(picture).reshape(*picture.shape[:2], -1).permute(2, 0, 1) / 255
@@ -79,14 +81,11 @@ class Dinov2:
         inputs = self._normalised(tokens, f"{name}.norm1").to(self._type)
         query, key, value = (
             self._linear(inputs, f"{name}.attention.attention.{part}")
-            .reshape(1, len(tokens), self._heads, -1)
-            .transpose(1, 2)
+            .reshape(len(tokens), self._heads, -1)
+            .transpose(0, 1)
             for part in ("query", "key", "value")
         )
-        attended = functional.scaled_dot_product_attention(query, key, value)
-        mixed = self._linear(
-            attended[0].transpose(0, 1).flatten(1), f"{name}.attention.output.dense"
-        )
+        mixed = self._linear(_attention(query, key, value), f"{name}.attention.output.dense")
         tokens = tokens + mixed * self._weights[f"{name}.layer_scale1.lambda1"]
         inputs = self._normalised(tokens, f"{name}.norm2").to(self._type)
         hidden = functional.gelu(self._linear(inputs, f"{name}.mlp.fc1"))
@@ -101,3 +100,13 @@ class Dinov2:
 
     def _normalised(self, tokens: torch.Tensor, name: str) -> torch.Tensor:
         return functional.layer_norm(tokens, tokens.shape[1:], *self._affine(name), self._epsilon)
+
+
+def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """(tokens, heads × width) from three tensors of (heads, tokens, width)."""
+    if query.dtype != torch.bfloat16:
+        attended = functional.scaled_dot_product_attention(query[None], key[None], value[None])
+        return attended[0].transpose(0, 1).flatten(1)
+    # PyTorch's fused kernel gains nothing from bfloat16. This takes half of its time.
+    heads = zip(query * query.shape[2] ** -0.5, key, value, strict=True)
+    return torch.cat([torch.softmax(q @ k.T, dim=1) @ v for q, k, v in heads], dim=1)

@@ -551,10 +551,10 @@ def load(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
     if isinstance(model, str) and model.lower() in KNOWN_MODELS:
         return _bundled(model.lower())
     if not Path(model).exists() or Path(model).is_dir():
-        raise ModelError(
-            f"there is no model file {os.fspath(model)}; "
-            f"the bundled models are {', '.join(BUNDLED_MODELS)}"
-        )
+        hint = f"the bundled models are {', '.join(BUNDLED_MODELS)}"
+        if Path(with_ending := f"{os.fspath(model)}.lineament").is_file():
+            hint = f"did you mean {with_ending}?"
+        raise ModelError(f"there is no model file {os.fspath(model)}; {hint}")
     loaded = storage.read_parts(Path(model), _KINDS)
     if not isinstance(loaded, Model):
         raise ModelError(f"{os.fspath(model)} is not a landmark model")

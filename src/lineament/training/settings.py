@@ -75,7 +75,7 @@ class AsmSettings:
     augmentation : Augmentation
         How the training samples vary.
     views : int
-        A small data set is augmented up to this many samples.
+        A small data set is augmented up to this many samples, and at most 100 of each object.
     noise : float
         The matches' standard deviation in pixels, under which each mode shrinks toward the mean.
 
@@ -161,7 +161,7 @@ class BasmSettings:
     augmentation : Augmentation
         How the training samples vary.
     views : int
-        A small data set is augmented up to this many samples.
+        A small data set is augmented up to this many samples, and at most 100 of each object.
     trials : int
         Searches on validation samples, by which each setting of a strategy is judged.
 
@@ -172,8 +172,8 @@ class BasmSettings:
 
     References
     ----------
-    .. [1] P. Martins, R. Caseiro, J. F. Henriques and J. Batista, "Discriminative Bayesian Active
-           Shape Models", ECCV 2012.
+    .. [1] P. Martins, R. Caseiro, J. F. Henriques and J. Batista, "Let the Shape Speak:
+           Discriminative Face Alignment using Conjugate Priors", BMVC 2012.
     .. [2] D. S. Bolme, J. R. Beveridge, B. A. Draper and Y. M. Lui, "Visual Object Tracking using
            Adaptive Correlation Filters", CVPR 2010.
 
@@ -218,6 +218,7 @@ class RidgeSettings:
         the data.
     inputs : int
         The descriptors are reduced to about this many numbers in all, and 4 to 48 for each point.
+        Beyond 1,400, no more than 15 are kept for each training object.
     starts_an_input : float
         Start shapes to train on, for each of those numbers.
     augmentation : Augmentation
@@ -295,7 +296,7 @@ class PretrainedSettings(RidgeSettings):
     'facebook/dinov2-small'
     """
 
-    views: Annotated[int, Range(16, 5000)] = 200
+    views: Annotated[int, Range(16, 5000)] = 300
     backbone: str = field(default=DEFAULT_BACKBONE, repr=False)  # A user's path stays off the card.
 
 

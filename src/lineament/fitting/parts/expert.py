@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineament.core.arrays import Float32Array, Float64Array, freeze, require
+from lineament.core.arrays import Float32Array, Float64Array, freeze, require, require_count
+from lineament.features.cells import SparseCells, raw_levels
 from lineament.features.dense_hog import CELL
 from lineament.features.frames import AlignedCrop
 from lineament.fitting.expert import Evidence
@@ -18,6 +19,8 @@ _NOISE = 0.4 * CELL  # Of votes that all agree.
 _FAINT = 0.02  # The chance at a peak under which its point is as good as unseen.
 _MOST_LEASH = 4.0  # Log odds that a peak can lose for being far from the start.
 _LEAST_LOGIT = -8.0
+_NUDGE = 6  # px: half of a token, and a cell and a half.
+_Cells = Float32Array | SparseCells
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,9 @@ class PartExpert:
         leash: If not 0, peaks are preferred within about this many pixels of the start.
         in_view: (n, 2) the factor and offset from the logit at a point to the logit that it can be
             seen. None if no label was missing.
+        shifts: How often that Gaussian is centred on the latest mean, as in mean shift.
+        looks_twice: The cells of a slightly moved picture vote too, which evens out the grid of a
+            backbone's tokens.
     """
 
     network: PartNetwork
@@ -40,10 +46,15 @@ class PartExpert:
     searches: bool = False
     leash: float = 0.0
     in_view: Float64Array | None = None
+    shifts: int = 1
+    looks_twice: bool = False
 
     def __post_init__(self) -> None:
         freeze(self, "gains", np.float64, self.point_count)
         require(self.reach > 0 and self.leash >= 0, "an expert's reach must be positive")
+        require_count("an expert's shifts", self.shifts, 1, 100)
+        may_look_twice = self.network.features.backbone is not None and not self.searches
+        require(may_look_twice or not self.looks_twice, "this expert cannot look twice")
         if self.in_view is not None:
             freeze(self, "in_view", np.float64, self.point_count, 2)
 
@@ -60,7 +71,18 @@ class PartExpert:
         return 1
 
     def respond(self, crop: AlignedCrop, memory: Float32Array | None) -> "PartResponse":
-        return PartResponse(self, self.network.features.describe(crop.pixels))
+        features = self.network.features
+        if self.searches:
+            return PartResponse(self, features.describe(crop.pixels))
+        pictures = [crop.pixels, _nudged(crop.pixels)] if self.looks_twice else [crop.pixels]
+        levels = (raw_levels(picture, features.backbone) for picture in pictures)
+        return PartResponse(self, *(SparseCells(features, one) for one in levels))
+
+
+def _nudged(pixels: Float32Array) -> Float32Array:
+    """Moved right and down."""
+    rows, columns = (np.maximum(np.arange(side) - _NUDGE, 0) for side in pixels.shape[:2])
+    return pixels[rows][:, columns]
 
 
 class Votes(NamedTuple):
@@ -70,7 +92,7 @@ class Votes(NamedTuple):
     logits: Float64Array
 
     @classmethod
-    def around(cls, network: PartNetwork, cells: Float32Array, points: Float64Array) -> "Votes":
+    def around(cls, network: PartNetwork, cells: _Cells, points: Float64Array) -> "Votes":
         last = np.array(cells.shape[1::-1]) - 1
         wanted = np.rint((points / CELL + last / 2).clip(0, last)).astype(int)[:, None] + _AROUND
         voters = wanted.clip(0, last)
@@ -100,8 +122,9 @@ class PartResponse:
 
     memory = None
 
-    def __init__(self, expert: PartExpert, cells: Float32Array) -> None:
+    def __init__(self, expert: PartExpert, cells: _Cells, nudged: _Cells | None = None) -> None:
         self._expert = expert
+        self._nudged = nudged
         self.cells = cells
         self.strengths = np.zeros(expert.point_count)
         self.evidence: Evidence = (0.0, 0.0)
@@ -112,7 +135,14 @@ class PartResponse:
             unit = np.tile(CELL**2 * np.eye(2), (len(points), 1, 1))
             return Estimate(points, unit, peaks=self._peaks(points))
         votes = Votes.around(expert.network, self.cells, points)
-        mean, scatter = votes.moments(points, expert.reach)
+        if self._nudged is not None:
+            places, logits = Votes.around(expert.network, self._nudged, points + _NUDGE)
+            votes = Votes(
+                np.hstack([votes.places, places - _NUDGE]), np.hstack([votes.logits, logits])
+            )
+        mean = points
+        for _ in range(expert.shifts):
+            mean, scatter = votes.moments(mean, expert.reach)
         self.strengths = strengths = votes.strengths
         self.evidence = (float(strengths.mean()), float(np.median(strengths)))
         doubt = 1 + np.square(_FAINT / np.exp(log_chance(strengths)))
@@ -126,6 +156,7 @@ class PartResponse:
         )
 
     def _peaks(self, start: Float64Array) -> Float64Array:
+        assert not isinstance(self.cells, SparseCells)
         cells, logits = strongest_cells(self._expert.network.logits(self.cells), _PEAKS)
         places = (cells - (np.array(self.cells.shape[1::-1]) - 1) / 2) * CELL
         logs = log_chance(logits)

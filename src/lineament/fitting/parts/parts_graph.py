@@ -76,9 +76,12 @@ class _Response:
             unit = as_tensor(np.tile(CELL**2 * np.eye(2), (count, 1, 1)))
             return Guess(points, unit, peaks=self._peaks(points))
         places, logits = self._votes(points)
-        squared = (places - points[:, None]).squares(2)
-        weights = (_log_chance(logits) - squared / (2 * expert.reach**2)).softmax()[:, None]
-        mean = weights @ places
+        chances = _log_chance(logits)
+        mean = points[:, None]
+        for _ in range(expert.shifts):
+            squared = (places - mean).squares(2)
+            weights = (chances - squared / (2 * expert.reach**2)).softmax()[:, None]
+            mean = weights @ places
         offsets = places - mean
         scatter = (offsets.transpose(0, 2, 1) * weights) @ offsets
         strengths = logits.max(1).clip(_LEAST_LOGIT)

@@ -14,7 +14,7 @@ from lineament.core.arrays import Array, Float32Array, Float64Array, Int64Array
 from lineament.core.parallel import in_parallel
 from lineament.core.progress import Progress
 from lineament.features.backbone import Backbone
-from lineament.features.cells import CellFeatures, raw_levels
+from lineament.features.cells import LEVELS, CellFeatures, SparseCells, raw_levels
 from lineament.features.dense_hog import CELL
 from lineament.fitting.parts.expert import strongest_cells
 from lineament.fitting.parts.network import PartNetwork
@@ -28,6 +28,7 @@ _NEAR = 1.2  # cells: the spread of the rows that are drawn on a point,
 _AROUND = 3.5  # and of those around it.
 _PEAK = 1.0  # cells: the width of the Gaussian that the chances learn,
 _VOTING = 1.8  # and of the one that weighs errors in the offsets.
+_NO_VOTE = 60.0  # cells squared: from this far, a cell learns no offset.
 _FAR = 99.0  # cells: the offset to a point that is missing.
 _ROWS_A_VIEW = 300
 _BATCH = 256
@@ -35,6 +36,23 @@ _EPOCHS = 6
 _RATE = 6e-3
 _DECAY = 0.2
 _DROPOUT = 0.15
+# With a backbone and very few images, the networks would learn those by heart. These prevent it.
+_MORE_DECAY = 1.5
+_NOISE = 1.1  # Added to the features, whose spread is about 1.
+_HOG_DROPOUT = 0.4  # The share of rows that must do with the backbone's features alone.
+
+
+class Course(NamedTuple):
+    """What one stage's networks learn from.
+
+    Attributes:
+        views: How many augmented pictures.
+        restraint: From 0 to 1: how much of the regularisation for few images they get.
+    """
+
+    views: int
+    backbone: Backbone | None
+    restraint: float
 
 
 class _Rows(NamedTuple):
@@ -48,13 +66,13 @@ class _Rows(NamedTuple):
 def train_networks(
     photos: Sequence[Photo],
     views: Views,
-    count: int,
-    backbone: Backbone | None,
+    course: Course,
     held_out: int,
     seed: int,
     progress: Progress,
 ) -> list[PartNetwork]:
-    """`MEMBERS` networks from `count` views. Each of the first `held_out` leaves out its fold."""
+    """`MEMBERS` networks. Each of the first `held_out` leaves out its fold."""
+    count, backbone, restraint = course
     whole = bool(views.framing.whole)
     label = "the whole image" if whole else "a closer look"
 
@@ -69,11 +87,14 @@ def train_networks(
 
     def rows_of(number: int) -> _Rows:
         levels, shapes = first.pop(number) if number in first else levels_of(number)
-        cells = features.joined(levels)
         rng = np.random.default_rng((seed, number, 1))
         draws = range(2 if backbone else 1)  # Its views are dear, so more is taken of each.
-        chosen = np.vstack([_chosen_cells(cells.shape, shapes, whole, rng) for _ in draws])
-        if scout is not None:  # Hard negatives: what is mistaken for the points so far.
+        chosen = np.vstack([_chosen_cells(levels[0].shape, shapes, whole, rng) for _ in draws])
+        cells: Float32Array | SparseCells
+        if scout is None:
+            cells = SparseCells(features, levels)
+        else:  # Hard negatives: what is mistaken for the points so far.
+            cells = features.joined(levels)
             peaks, _ = strongest_cells(scout.logits(cells), max(60 // shapes.shape[1], 3))
             chosen = np.vstack([chosen, peaks.reshape(-1, 2).astype(int)])
         return _Rows(
@@ -85,13 +106,14 @@ def train_networks(
     early = count // 2 if whole else count
     parts = in_parallel(rows_of, range(early), f"Viewing {label}", progress)
     if early < count:
-        scout = _learn(features, _joined(parts), -1, _EPOCHS / 2, seed)
+        scout = _learn(features, _joined(parts), -1, _EPOCHS / 2, restraint, seed)
         parts += in_parallel(rows_of, range(early, count), "Finding lookalikes", progress)
     rows = _joined(parts)
     parts.clear()
 
     def member(fold: int) -> PartNetwork:
-        return _learn(features, rows, fold if fold < held_out else -1, _EPOCHS, seed + 1 + fold)
+        left_out = fold if fold < held_out else -1
+        return _learn(features, rows, left_out, _EPOCHS, restraint, seed + 1 + fold)
 
     return in_parallel(member, range(MEMBERS), f"Learning {label}", progress)
 
@@ -141,7 +163,7 @@ def _projections(
         samples = []
         for (levels, _), cells in zip(views, chosen, strict=True):
             x, y = (cells * levels[number].shape[1::-1] // levels[0].shape[1::-1]).T
-            samples.append(levels[number][y, x])
+            samples.append(levels[number][y, x].reshape(len(cells), -1))
         rows = np.concatenate(samples)
         mean = rows.mean(axis=0)
         rows -= mean
@@ -154,8 +176,27 @@ def _projections(
     return tuple(projections)
 
 
+class _Disturbances:
+    """Noise and dropout for the features. Drawing them is slow, so each batch reuses a stretch."""
+
+    def __init__(self, features: CellFeatures, restraint: float, rng: Generator) -> None:
+        shape = (16 * _BATCH, features.length)
+        self._kept = ((rng.random(shape) > _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
+        self._noise = None
+        if restraint:
+            self._noise = rng.normal(0, restraint * _NOISE, shape).astype(np.float32)
+            share = restraint * _HOG_DROPOUT
+            hog = sum(matrix.shape[1] for matrix in features.projections[:LEVELS])
+            self._kept[:, :hog] *= (rng.random((shape[0], 1)) > share) / (1 - share)
+
+    def apply(self, batch: Float32Array, step: int) -> None:
+        if self._noise is not None:
+            batch += self._noise[step * 131 % (15 * _BATCH) :][:_BATCH]
+        batch *= self._kept[step * 97 % (15 * _BATCH) :][:_BATCH]
+
+
 def _learn(
-    features: CellFeatures, rows: _Rows, left_out: int, epochs: float, seed: int
+    features: CellFeatures, rows: _Rows, left_out: int, epochs: float, restraint: float, seed: int
 ) -> PartNetwork:
     """By AdamW, with a logistic loss on the chances and a robust one on the offsets."""
     rng = np.random.default_rng(seed)
@@ -173,15 +214,15 @@ def _learn(
     hidden_gradient, output_gradient = layers(gradient)
     hidden[:-1] = rng.normal(0, length**-0.5, (length, units))
     outputs[-1, :count] = -3
-    kept = (rng.random((16 * _BATCH, length)) > _DROPOUT) / np.float32(1 - _DROPOUT)
-    kept = kept.astype(np.float32)
+    disturbances = _Disturbances(features, restraint, rng)
+    decay = _DECAY + restraint * _MORE_DECAY
     usable = np.flatnonzero(rows.folds != left_out)
     steps = math.ceil(epochs * len(rows.folds) / _BATCH)
     momentum = np.zeros_like(values)
     energy = np.zeros_like(values)
     for step, batch in enumerate(rng.choice(usable, (steps, _BATCH))):
         inputs = rows.features[batch]
-        inputs *= kept[step * 97 % (15 * _BATCH) :][:_BATCH]
+        disturbances.apply(inputs, step)
         active = inputs @ hidden[:-1]
         active += hidden[-1]
         np.maximum(active, 0, out=active)
@@ -198,19 +239,19 @@ def _learn(
         gradient += 1e-12  # Or a dead unit's moments decay into subnormal numbers, which are slow.
         momentum += 0.1 * (gradient - momentum)
         energy += 0.01 * (gradient * gradient - energy)
-        values *= 1 - rate * _DECAY
+        values *= 1 - rate * decay
         values -= rate * momentum / (np.sqrt(energy) + 1e-6)
     return PartNetwork(features, hidden, outputs.reshape(-1, 3, count).transpose(2, 0, 1))
 
 
 def loss_gradient(predicted: Float32Array, offsets: Float32Array) -> Float32Array:
     """With respect to (rows, 3, n) logits and offsets, given the true (rows, 2, n) `offsets`."""
-    squared = np.minimum(np.square(offsets[:, 0]) + np.square(offsets[:, 1]), 60)
+    squared = np.minimum(np.square(offsets[:, 0]) + np.square(offsets[:, 1]), _NO_VOTE)
     gradient = np.empty_like(predicted)
     chances = 0.5 + 0.5 * np.tanh(predicted[:, 0] / 2)
     gradient[:, 0] = chances - np.exp(squared / (-2 * _PEAK**2))
     misses = predicted[:, 1:] - offsets
     distances = np.sqrt(np.square(misses[:, 0]) + np.square(misses[:, 1]) + 0.05)
-    weights = 0.5 * np.exp(squared / (-2 * _VOTING**2)) / distances
+    weights = np.exp(squared / (-2 * _VOTING**2)) * (squared < _NO_VOTE) / (2 * distances)
     gradient[:, 1:] = misses * weights[:, None]
     return gradient

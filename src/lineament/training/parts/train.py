@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from lineament.model.model import Model
 from lineament.model.object_finder import refitted
 from lineament.schemes import Scheme
 from lineament.training.parts.constellation import completed, learn_constellation
-from lineament.training.parts.network import ensemble_of, train_networks
+from lineament.training.parts.network import Course, ensemble_of, train_networks
 from lineament.training.parts.photos import Photo
 from lineament.training.parts.views import Views, usual_roll
 from lineament.training.parts.weighing import best_gains, in_view_lines, search_calibration
@@ -45,6 +46,22 @@ _RIGID = (0.015, 0.04)
 _ENOUGH_TO_TELL = 20  # among this many images.
 _CLEARLY_WORSE = 1.25
 _LIMBER = 0.06  # Of the size: the points' mean distance from the aligned mean shape.
+# Under this error, in a closer look's pixels, it gains too little to be worth doubling the time.
+_NEARLY_EXACT = 1.5
+# With a backbone, the search and the closer look are fully restrained up to this many images.
+_FEW = (2, 4)
+_SHIFTS = 3  # Of a closer look with a backbone.
+
+
+class _Hunches(NamedTuple):
+    """The gains of the cascade and of the closer look, when there is nothing to go by."""
+
+    rigidity: float
+    closer: float
+
+
+_WITH_BACKBONE = _Hunches(0.3, 1.0)  # It learns more from one image than a cascade does.
+_WITHOUT_BACKBONE = _Hunches(0.5, 0.5)
 
 
 @dataclass(frozen=True)
@@ -74,7 +91,8 @@ class PartTrainer:
         points = np.array([transform(invert(p.to_image), self.found[s]) for p, s in self._tries])
         if self._needs_search(points):
             models, points = self._with_search(models, points)
-        models, points = self._with_closer_look(models, points)
+        if self._needs_closer_look(models[0], points):
+            models, points = self._with_closer_look(models, points)
         folds = [Fold(fold.held_out, own) for fold, own in zip(self.folds, models[1:], strict=True)]
         found = {
             sample: transform(photo.to_image, own)
@@ -94,9 +112,10 @@ class PartTrainer:
         self, models: list[Model], before: Float64Array
     ) -> tuple[list[Model], Float64Array]:
         views = self._whole_views()
+        course = Course(self.views, self.backbone, self._restraint(_FEW[0]))
         count = len(self._mean)
         stages = []
-        for number, network in enumerate(self._networks(views)):
+        for number, network in enumerate(self._networks(views, course)):
             known = [photo for photo in self.photos if photo.fold != number - 1] or self.photos
             constellation = learn_constellation(known, views, self.images)
             expert = PartExpert(network, _REACH, np.ones(count), searches=True)
@@ -107,6 +126,7 @@ class PartTrainer:
             stage = stages[1 + photo.fold]
             crop, response, state = stage.run(Region(photo.pixels, self._mean), State(self._mean))
             assert isinstance(response, PartResponse) and isinstance(stage.expert, PartExpert)
+            assert isinstance(response.cells, np.ndarray)
             cells = _without(response.cells, crop.from_image(state.points))
             empty = stage.conclude(crop, PartResponse(stage.expert, cells), State(self._mean))
             refined = refitted(self.folds[photo.fold].model.submodels, photo.pixels, state.points)
@@ -129,12 +149,11 @@ class PartTrainer:
         calibration = search_calibration(
             evidence[:, 0], evidence[:, 1], errors, covariances, self._sizes
         )
-        rigidity = best_gains(errors, moves, self.images)
+        rigidity = best_gains(errors, moves, self.images, self._hunches.rigidity)
         # Parts that move far are better left to the search, unless the cascade clearly gains.
         moves_far = np.linalg.norm(self._aligned - self._mean, axis=2).mean() > _LIMBER
-        is_loose = self._error(refined) > _CLEARLY_WORSE ** (-1 if moves_far else 1) * self._error(
-            found
-        )
+        allowance = 1 / _CLEARLY_WORSE if moves_far else _CLEARLY_WORSE
+        is_loose = self._error(refined) > allowance * self._error(found)
         points = found if is_loose else found + rigidity[:, None] * moves
         if not self.backbone and self._error(points) > _CLEARLY_WORSE * self._error(before):
             return models, before
@@ -160,8 +179,12 @@ class PartTrainer:
         self, models: list[Model], before: Float64Array
     ) -> tuple[list[Model], Float64Array]:
         views = self._closer_views()
-        networks = self._networks(views)
+        backbone = self.backbone and self.backbone.without_last_layer()
+        networks = self._networks(views, Course(self.views, backbone, self._restraint(_FEW[1])))
         experts = [PartExpert(network, _REACH, np.ones(len(self._mean))) for network in networks]
+        if self.backbone:  # A fit has time for two runs of it, of which a search takes one.
+            twice = models[0].search is None
+            experts = [replace(one, shifts=_SHIFTS, looks_twice=twice) for one in experts]
 
         def attempt(index: int) -> tuple[Float64Array, Float64Array]:
             photo, _ = self._tries[index]
@@ -174,7 +197,7 @@ class PartTrainer:
 
         tries = in_parallel(attempt, range(len(self._tries)), "Trying it", self.progress)
         found, strengths = map(np.array, zip(*tries, strict=True))
-        gains = best_gains(before - self._truth, found - before, self.images)
+        gains = best_gains(before - self._truth, found - before, self.images, self._hunches.closer)
         points = before + gains[:, None] * (found - before)
         in_view = None if models[0].is_loose else self._in_view(strengths)
         is_useless = (
@@ -185,12 +208,19 @@ class PartTrainer:
         stages = [Stage(views.framing, replace(e, gains=gains, in_view=in_view)) for e in experts]
         return [replace(m, closer=stage) for m, stage in zip(models, stages, strict=True)], points
 
-    def _networks(self, views: Views) -> list[PartNetwork]:
+    def _needs_closer_look(self, model: Model, points: Float64Array) -> bool:
+        if self.backbone or model.search or self._has_gaps or self.images < _ENOUGH_TO_TELL:
+            return True
+        scale = self._closer_views().framing.size / float(np.median(self._sizes))
+        return scale * self._error(points) > _NEARLY_EXACT
+
+    def _restraint(self, few: int) -> float:
+        return min(few / self.images, 1) if self.backbone else 0
+
+    def _networks(self, views: Views, course: Course) -> list[PartNetwork]:
         """The whole ensemble, and then each fold's member."""
         held_out = len(self.folds)
-        members = train_networks(
-            self.photos, views, self.views, self.backbone, held_out, self.seed, self.progress
-        )
+        members = train_networks(self.photos, views, course, held_out, self.seed, self.progress)
         return [ensemble_of(members), *members[:held_out]]
 
     def _whole_views(self) -> Views:
@@ -211,7 +241,7 @@ class PartTrainer:
         return Views(framing, self._scheme, self.mirror, 3.0, 0.05, 0.02)
 
     def _in_view(self, strengths: Float64Array) -> Float64Array | None:
-        if not any(np.isnan(photo.shapes).any() for photo in self.photos):
+        if not self._has_gaps:
             return None
         labelled: BoolArray = ~np.isnan(self._truth[..., 0])
         return in_view_lines(strengths, labelled)
@@ -239,6 +269,14 @@ class PartTrainer:
     @cached_property
     def _aligned(self) -> Float64Array:
         return np.array([align(shape, self._mean) for shape in self._shapes])
+
+    @property
+    def _has_gaps(self) -> bool:
+        return any(np.isnan(photo.shapes).any() for photo in self.photos)
+
+    @property
+    def _hunches(self) -> _Hunches:
+        return _WITH_BACKBONE if self.backbone else _WITHOUT_BACKBONE
 
     @property
     def _mean(self) -> Float64Array:

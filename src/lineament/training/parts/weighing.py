@@ -10,7 +10,6 @@ from lineament.shape.conditioning import whiten
 from lineament.training.linear_models import logistic
 
 _GAINS = np.linspace(0, 1, 11)
-_UNSURE = 0.5  # The gain when there is nothing to go by.
 # A point with no trace is absent, even one that never was. These keep that in its regression.
 _ASSUMED_STRENGTHS = np.array([-8.0, -7.0, 2.0])
 _EMPHASIS = 20  # `logistic` is penalised for thousands of rows, and here there are dozens.
@@ -18,17 +17,19 @@ _SURE = 5.0  # The logit of presence at a usual object.
 _FAILED = 0.05  # Of the size; or three times the usual error, if that is more.
 
 
-def best_gains(errors: Float64Array, moves: Float64Array, images: int) -> Float64Array:
+def best_gains(
+    errors: Float64Array, moves: Float64Array, images: int, hunch: float
+) -> Float64Array:
     """(n,) how much of the (m, n, 2) `moves` best cancels the `errors`.
 
     Each point's own record counts as much as that of all together. With few different `images`, a
-    stage that seems useless may only be unlucky, so the gains shrink toward a half.
+    stage that seems useless may only be unlucky, so the gains shrink toward the `hunch`.
     """
     left = np.linalg.norm(errors + _GAINS[:, None, None, None] * moves, axis=3)
     own = np.nansum(left, axis=1)
     gains = _GAINS[np.argmin(own + own.mean(axis=1, keepdims=True), axis=0)]
     trust = max(images - 2, 0) / (images + 1)
-    shrunk: Float64Array = _UNSURE + trust * (gains - _UNSURE)
+    shrunk: Float64Array = hunch + trust * (gains - hunch)
     return shrunk
 
 
