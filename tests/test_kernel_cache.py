@@ -195,7 +195,8 @@ from lineament.cli import first_run, main
 first_run.core_count = lambda: 2
 with event.install_recorder("numba:compile") as seen:
     try:
-        main(["find", sys.argv[1]])
+        sys.argv.insert(1, "find")
+        main()
     finally:
         print(*{e.data["dispatcher"].__name__ for _, e in seen.buffer}, sep=",")
 """

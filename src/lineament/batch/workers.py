@@ -68,11 +68,12 @@ def on_all_cores(
 
     processes = min(jobs or core_count(), core_count())
     rest = iter(items)
-    if POLICY.may_fork and processes > 1:
+    if can_fork() and processes > 1:
         yield from in_order(timed, islice(rest, _ON_THREADS), jobs)
         waiting = list(islice(rest, _WORTH_A_PROCESS * processes))
         rest = chain(waiting, rest)
-        if len(waiting) == _WORTH_A_PROCESS * processes and _is_safe_to_fork():
+        # The first items may have imported one of `_OWN_THREADS`.
+        if len(waiting) == _WORTH_A_PROCESS * processes and can_fork():
             usual = sorted(seconds)[len(seconds) // 2]
             size = min(int(_BATCH_SECONDS / usual) + 1, _LARGEST_BATCH)
             batches = iter(lambda: list(islice(rest, size)), [])
@@ -81,8 +82,9 @@ def on_all_cores(
     yield from in_order(both, rest, jobs)
 
 
-def _is_safe_to_fork() -> bool:
-    return sys.platform == "linux" and not any(name in sys.modules for name in _OWN_THREADS)
+def can_fork() -> bool:
+    has_pools = any(name in sys.modules for name in _OWN_THREADS)
+    return POLICY.may_fork and sys.platform == "linux" and not has_pools
 
 
 def _on_processes(

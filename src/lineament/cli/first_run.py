@@ -8,10 +8,13 @@ import atexit
 import os
 import subprocess
 import sys
+import threading
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+from lineament.batch.workers import can_fork
 from lineament.cli.options import complain
 from lineament.core import kernel_cache
 from lineament.core.parallel import core_count
@@ -27,13 +30,14 @@ _PROGRAMS: dict[object, str] = {
     ),
     solve: "import numpy; from lineament.head.fit import fit_head; fit_head(numpy.zeros((68, 2)))",
 }
+_Wait = Callable[[float], object]  # For a helper to end, for at most so many seconds.
 
 
 class _FirstRun:
     def __init__(self, programs: dict[object, str]) -> None:
         self._programs = programs
         self._told = False
-        self._helpers: dict[object, subprocess.Popen[bytes] | None] = {}
+        self._helpers: dict[object, _Wait | None] = {}
 
     def on_miss(self, kernel: object) -> None:
         if not self._told:
@@ -42,9 +46,9 @@ class _FirstRun:
                 others = (other for other in self._programs if other is not kernel)
                 self._helpers = {other: _start_helper(self._programs[other]) for other in others}
             _announce(folder)
-        if helper := self._helpers.pop(kernel, None):
+        if wait := self._helpers.pop(kernel, None):
             with suppress(subprocess.TimeoutExpired):
-                helper.wait(_LONGEST_WAIT)
+                wait(_LONGEST_WAIT)
 
 
 @cache
@@ -61,23 +65,45 @@ def _announce(folder: Path | None) -> None:
     complain(f"compiling kernels, which takes some seconds. {outlook}")
 
 
-def _start_helper(program: str) -> "subprocess.Popen[bytes] | None":
-    # A frozen application's `sys.executable` is the application, and not Python.
-    if core_count() < 2 or getattr(sys, "frozen", False) or not sys.executable:
+def _start_helper(program: str) -> _Wait | None:
+    """None if this process must do it all. A helper that is not needed is killed at the end."""
+    if core_count() < 2:
         return None
     # It leaves without tearing LLVM down, since the command is waiting.
     program = f"import gc, os; gc.disable(); {program}; os._exit(0)"
-    try:
-        helper = subprocess.Popen(
-            # It must import this very copy, and nothing from the working folder.
-            [sys.executable, "-P", "-c", program],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
-    except OSError:  # This process can do it all.
-        return None
+    with suppress(OSError):
+        if can_fork() and threading.active_count() == 1:
+            return _forked(program)
+        # A frozen application's `sys.executable` is the application, and not Python.
+        if sys.executable and not getattr(sys, "frozen", False):
+            return _spawned(program)
+    return None
+
+
+def _forked(program: str) -> _Wait:
+    """This saves importing Numba again, on a core that the command could use."""
+    from multiprocessing import connection, get_context
+
+    def work() -> None:
+        kernel_cache.POLICY.on_miss = None
+        with suppress(BaseException):  # The command meets the same fault, and reports it.
+            exec(program, {})
+
+    helper = get_context("fork").Process(target=work)
+    helper.start()
+    atexit.register(helper.kill)
+    return partial(connection.wait, [helper.sentinel])  # Unlike `join`, a worker can call it too.
+
+
+def _spawned(program: str) -> _Wait:
+    helper = subprocess.Popen(
+        # It must import this very copy, and nothing from the working folder.
+        [sys.executable, "-P", "-c", program],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
     atexit.register(helper.wait)
-    atexit.register(helper.kill)  # First. If it is still at work, the command did not need it.
-    return helper
+    atexit.register(helper.kill)  # This runs first.
+    return helper.wait
