@@ -1,9 +1,11 @@
 """stasm77 beside Stasm 4.1, on BioID and 300-W."""
 
+import numpy as np
 from fitting import test_sets
-from harness import Run, side_by_side, table, tool
+from harness import Run, alone, side_by_side, table, tool
 
 import lineament
+from lineament.core.parallel import in_parallel
 from lineament.evaluation.evaluate import score
 from lineament.fitting.multiview import FIVE_POINTS
 
@@ -15,12 +17,9 @@ _SCHEME = lineament.get_scheme("stasm77")
 def report(data):
     faces = lineament.read_dataset(data / "bioid", "bioid20")
     images = [sample.image for sample in faces]
-    tools = {
-        "stasm77": _TOOLS["stasm77"],
-        "stasm77, Viola-Jones": tool("lineament", model="stasm77", detector="viola-jones"),
-        _STASM: _TOOLS[_STASM],
-    }
-    rows = _rows(side_by_side(tools, "find", images), faces, "me17", "detector")
+    runs = side_by_side(_TOOLS, "find", images)
+    runs["stasm77, Viola-Jones"] = _with_viola_jones(images)
+    rows = _rows(runs, faces, "me17", "detector")
     table(
         f"Each tool finds and fits the faces of BioID's {len(faces)} images:", _header("me17"), rows
     )
@@ -58,6 +57,17 @@ def report(data):
         _header("ec68"),
         rows,
     )
+
+
+def _with_viola_jones(images):
+    """It is slow, so only every tenth image is timed. They are all of one size."""
+    model = lineament.load("stasm77")
+
+    def find(image):
+        return [fit.points for fit in model.find(image, detector="viola-jones")]
+
+    timed = alone(tool("lineament", model="stasm77", detector="viola-jones"), "find", images[::10])
+    return Run(in_parallel(find, images), np.full(len(images), timed.seconds.mean()))
 
 
 def _header(measure):

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from itertools import count
+from itertools import count, repeat
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +38,10 @@ def report(data):
     bioid = lineament.read_dataset(data / "bioid", "bioid20")
     halves = lineament.read_dataset(data / "imm", "imm58", subject=r"^\d+").split(0.5)
     settings = lineament.BasmSettings(trials=72)
+    with ProcessPoolExecutor(2) as pool:  # Threads gain little on tuning's many small steps.
+        models = list(pool.map(lineament.train, halves, repeat(settings)))
     sets = {
-        "IMM": [(lineament.train(one, settings), other) for one, other in (halves, halves[::-1])],
+        "IMM": list(zip(models, halves[::-1], strict=True)),
         "BioID": [(lineament.load("basm68"), bioid.to("me17"))],
     }
     _report_strategies(sets, lone_faces(test_sets(data)["common"], _SEQUENCES))
