@@ -203,7 +203,7 @@ def _intervals(inputs: Float32Array, knots: Float32Array) -> tuple[UInt8Array, F
             for feature in range(features):
                 intervals[row, feature] += inputs[row, feature] > knots[rank, feature]
         for feature in range(features):
-            last = np.uint64(max(np.int64(intervals[row, feature]) - 1, 0))
+            last = np.uint64(max(int(intervals[row, feature]), 1) - 1)
             excesses[row, feature] = inputs[row, feature] - knots[last, feature]
     return intervals, excesses
 
