@@ -36,6 +36,10 @@ def test_grey_is_opencvs_for_every_colour():
     expected = cv2.cvtColor(rgba, cv2.COLOR_RGBA2GRAY)
     assert np.array_equal(to_grey(rgba), expected)
     assert np.array_equal(to_grey(rgba[..., :3]), expected)
+    bgr = rgba[..., 2::-1].copy()
+    for view in (rgba, rgba[..., :3].copy(), bgr[..., ::-1]):
+        assert np.array_equal(to_grey(view), expected)
+        assert np.array_equal(to_grey(view[::2, -3:]), expected[::2, -3:])
     assert np.array_equal(to_grey(rgba[90:7:-2, 5:50]), expected[90:7:-2, 5:50])
 
 

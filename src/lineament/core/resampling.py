@@ -1,6 +1,7 @@
 """What finding and fitting need of an image: grey, halved, reduced and warped."""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from lineament.core import simd
 from lineament.core.arrays import Float32Array, Float64Array, UInt8Array
@@ -15,29 +16,47 @@ def to_grey(image: UInt8Array) -> UInt8Array:
     if image.ndim == 2:
         return image
     grey = np.empty(image.shape[:2], np.uint8)
-    colours = image.ravel()
+    channels = image.shape[2]
+    line = image.shape[1] * channels
+    is_bgr = channels == 3 and image.strides[2] == -1  # OpenCV's pixels, seen in reverse.
+    if is_bgr:
+        image = image[..., ::-1]
+    if image.strides[0] > line and image.strides[1:] == (channels, 1):
+        # A window of a larger image is read where it lies: a copy would take as long again.
+        colours = as_strided(image, [(len(image) - 1) * image.strides[0] + line], [1])
+        line = image.strides[0]
+    else:
+        colours = image.ravel()
     colours.flags.writeable = False  # So that the kernels are compiled in one form only.
-    (_luma_of_rgb if image.shape[2] == 3 else _luma_of_rgba)(colours, grey.ravel())
+    if channels == 3:
+        _luma_of_rgb(colours, line, is_bgr, grey)
+    else:
+        _luma_of_rgba(colours, line, grey)
     return grey
 
 
 # Two kernels, since only a constant stride is vectorised, and few callers need both.
 @fast_kernel
-def _luma_of_rgb(colours: UInt8Array, grey: UInt8Array) -> None:
-    for i in range(len(grey)):
-        red = _RED * colours[np.uint64(3 * i)]
-        green = _GREEN * colours[np.uint64(3 * i + 1)]
-        blue = _BLUE * colours[np.uint64(3 * i + 2)]
-        grey[i] = np.uint32(red + green + blue + (1 << 14)) >> 15
+def _luma_of_rgb(colours: UInt8Array, line: int, is_bgr: bool, grey: UInt8Array) -> None:
+    _luma(colours, line, 3, is_bgr, grey)
 
 
 @fast_kernel
-def _luma_of_rgba(colours: UInt8Array, grey: UInt8Array) -> None:
-    for i in range(len(grey)):
-        red = _RED * colours[np.uint64(4 * i)]
-        green = _GREEN * colours[np.uint64(4 * i + 1)]
-        blue = _BLUE * colours[np.uint64(4 * i + 2)]
-        grey[i] = np.uint32(red + green + blue + (1 << 14)) >> 15
+def _luma_of_rgba(colours: UInt8Array, line: int, grey: UInt8Array) -> None:
+    _luma(colours, line, 4, False, grey)
+
+
+@inner
+def _luma(colours: UInt8Array, line: int, channels: int, is_bgr: bool, grey: UInt8Array) -> None:
+    first_weight = _BLUE if is_bgr else _RED
+    last_weight = _RED if is_bgr else _BLUE
+    for y in range(len(grey)):
+        for x in range(grey.shape[1]):
+            at = y * line + x * channels
+            first = first_weight * colours[np.uint64(at)]
+            green = _GREEN * colours[np.uint64(at + 1)]
+            last = last_weight * colours[np.uint64(at + 2)]
+            grey[y, x] = np.uint32(first + green + last + (1 << 14)) >> 15
 
 
 def kernel_ready(grey: UInt8Array) -> UInt8Array:
