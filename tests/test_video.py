@@ -120,6 +120,15 @@ def test_a_folder_of_frames_is_read_in_natural_order(run, frames):
     assert [line["time"] for line in lines if not line["faces"]] == [0.5, 0.6]
 
 
+def test_a_damaged_first_frame_does_not_shrink_the_overlay(run, frames):
+    Path("frames").mkdir()
+    Path("frames/f0.png").write_text("damaged")
+    Image.fromarray(frames[0]).save("frames/f1.png")
+    run("track frames --fps 10 --draw seen.mp4")
+    sizes = [frame.pixels.shape[:2] for frame in lineament.Video("seen.mp4")]
+    assert sizes == [frames[0].shape[:2]] * 2
+
+
 def test_ctrl_c_ends_a_cameras_recording_and_keeps_it(run, frames, monkeypatch):
     def camera(number, grey):
         yield from frames[:3]

@@ -111,13 +111,16 @@ class Video:
             raise ImageError(f"there are no frames or videos in the folder {folder}")
         numbers = [number for number in range(len(paths)) if self._wanted(number / self.fps)]
         self.length = len(numbers)
+        blank = None
         for number in numbers:
             try:
                 pixels = read.as_pixels(paths[number], grey=self.grey)
             except ImageError as error:
                 # A blank frame keeps its row, with nothing found in it.
                 self.fault = str(error)
-                pixels = np.zeros((2, 2), np.uint8)
+                if blank is None:
+                    blank = _blank_frame(paths)
+                pixels = blank.copy()
             if (pages := read.page_count(paths[number])) > 1:
                 self.fault = f"{paths[number]} has {pages} pages, of which only the first was read"
             yield VideoFrame(number, number / self.fps, pixels)
@@ -167,6 +170,14 @@ class Video:
             yield from map(VideoFrame._make, file.frames(start, self.end, self.grey))
         finally:
             self.fault = file.fault
+
+
+def _blank_frame(paths: list[Path]) -> UInt8Array:
+    """As large as the first frame that can be read, since an overlay takes its first's size."""
+    for path in paths:
+        with suppress(ImageError):
+            return np.zeros_like(read.as_pixels(path))
+    return np.zeros((2, 2), np.uint8)
 
 
 def _is_still(path: Path) -> bool:
