@@ -193,18 +193,3 @@ def common_folder(folders: Iterable[Path]) -> Path | None:
         return Path(os.path.commonpath(list(folders)))
     except ValueError:
         return None
-
-
-class UniqueStems:
-    """Names for outputs, after their inputs, with a number where two would be the same."""
-
-    def __init__(self) -> None:
-        self._counts: dict[str, int] = {}
-
-    def next(self, source: str, suffix: str = "") -> str:
-        stem = name = (Path(source).stem or Path(source).resolve().name) + suffix
-        while name.casefold() in self._counts:
-            self._counts[stem.casefold()] += 1
-            name = f"{stem}-{self._counts[stem.casefold()]}"
-        self._counts[name.casefold()] = 1
-        return name

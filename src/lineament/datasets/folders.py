@@ -11,7 +11,6 @@ from lineament.core.errors import DatasetError
 from lineament.core.files import real, relative_path
 from lineament.core.listing import walk
 from lineament.core.text import has_raw_bytes
-from lineament.datasets.dataset import Sample
 from lineament.datasets.spool import Spool
 from lineament.images.read import has_image_ending, walk_images
 
@@ -20,13 +19,6 @@ Value = TypeVar("Value")
 # Where else to look when a name's own folder is gone: anywhere under the file's folder; there and
 # in the folders around it; or there and anywhere under its parent.
 Search = Literal["nowhere", "below", "around", "above"]
-
-
-def relative_name(sample: Sample, file: Path) -> str:
-    """What a landmark file at `file` calls the sample's image."""
-    if not isinstance(sample.image, Path):
-        raise DatasetError(f"cannot write {file}: a sample's image is an array, and has no name")
-    return folder_prefix(sample.image.parent, file.parent) + sample.image.name
 
 
 def folder_prefix(folder: str | Path, home: Path) -> str:
