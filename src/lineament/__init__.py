@@ -13,7 +13,7 @@ The methods descend from two papers, which the source cites by author and year:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Names load on first use, so that importing is instant and `--help` needs no NumPy.
 _HOMES = {
