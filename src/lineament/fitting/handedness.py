@@ -1,5 +1,6 @@
 """Left and right specimens. A model knows one, and meets the other in the mirrored image."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -19,13 +20,16 @@ _DECISIVE = 3.0  # Times as far from one side's shape as from the other's.
 
 def is_mirrored(points: Float64Array, mean: Float64Array) -> bool | None:
     """Whether `points` are plainly the mirror image of `mean`, or plainly not. Otherwise None."""
-    own, other = (
-        float(np.sqrt(np.nansum(np.square(align(mean * (sign, 1), points) - points))))
-        for sign in (1, -1)
-    )
+    own, other = distances_from_sides(points, mean)
     if np.isfinite(points[:, 0]).sum() < 3 or max(own, other) <= _DECISIVE * min(own, other):
         return None
     return other < own
+
+
+def distances_from_sides(points: Float64Array, mean: Float64Array) -> tuple[float, float]:
+    """How far `points` lie from the aligned `mean`, and from its aligned mirror image."""
+    own, other = (align(mean * (sign, 1), points) - points for sign in (1, -1))
+    return math.sqrt(np.nansum(np.square(own))), math.sqrt(np.nansum(np.square(other)))
 
 
 def reflected(points: Float64Array, width: int) -> Float64Array:

@@ -8,11 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from lineament.core.arrays import Float64Array
-from lineament.core.geometry import align, generalised_procrustes
+from lineament.core.geometry import generalised_procrustes
 from lineament.core.warping import mirrored
 from lineament.datasets.dataset import Dataset, Sample
 from lineament.evaluation.holdout import Fold
-from lineament.fitting.handedness import CLEARLY_BETTER, is_mirrored, reflected
+from lineament.fitting.handedness import (
+    CLEARLY_BETTER,
+    distances_from_sides,
+    is_mirrored,
+    reflected,
+)
 from lineament.images.read import read_image
 from lineament.training.data.split import some_shapes
 
@@ -47,8 +52,8 @@ def mirrored_samples(dataset: Dataset) -> set[Sample]:
 
 
 def _is_nearer_mirror(shape: Float64Array, mean: Float64Array) -> bool:
-    own, other = (np.nansum(np.square(align(mean * (sign, 1), shape) - shape)) for sign in (1, -1))
-    return bool(other < own)
+    own, other = distances_from_sides(shape, mean)
+    return other < own
 
 
 def shapes_on_one_side(dataset: Dataset, others: set[Sample]) -> Dataset:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from lineament.core.arrays import Array, Float32Array, Float64Array, Int64Array
+from lineament.core.arrays import Float32Array, Float64Array
 from lineament.core.parallel import in_parallel
 from lineament.core.progress import Progress
 from lineament.features.backbone import Backbone
@@ -19,18 +19,20 @@ from lineament.features.dense_hog import CELL
 from lineament.fitting.parts.expert import strongest_cells
 from lineament.fitting.parts.network import PartNetwork
 from lineament.training.parts.photos import Photo
+from lineament.training.parts.rows import (
+    Rows,
+    chosen_cells,
+    joined,
+    offsets_from,
+    principal_projections,
+)
 from lineament.training.parts.views import Views
 
 MEMBERS = 5
-_AXES = (64, 48, 40, 24, 192)  # Kept of each level. The last is the backbone's.
 FEWEST_VIEWS = 16  # These give the principal axes.
-_NEAR = 1.2  # cells: the spread of the rows that are drawn on a point,
-_AROUND = 3.5  # and of those around it.
 _PEAK = 1.0  # cells: the width of the Gaussian that the chances learn,
 _VOTING = 1.8  # and of the one that weighs errors in the offsets.
 _NO_VOTE = 60.0  # cells squared: from this far, a cell learns no offset.
-_FAR = 99.0  # cells: the offset to a point that is missing.
-_ROWS_A_VIEW = 300
 _BATCH = 256
 _EPOCHS = 6
 _RATE = 6e-3
@@ -55,14 +57,6 @@ class Course(NamedTuple):
     restraint: float
 
 
-class _Rows(NamedTuple):
-    """Cells' (rows, length) `features`, and their (rows, 2, n) `offsets` to the nearest points."""
-
-    features: Array
-    offsets: Array
-    folds: Int64Array
-
-
 def train_networks(
     photos: Sequence[Photo],
     views: Views,
@@ -82,14 +76,14 @@ def train_networks(
         return raw_levels(picture, backbone), (shapes - (CELL - 1) / 2) / CELL
 
     first = dict(enumerate(in_parallel(levels_of, range(FEWEST_VIEWS))))
-    features = CellFeatures(_projections(list(first.values()), whole, seed), backbone)
+    features = CellFeatures(principal_projections(list(first.values()), whole, seed), backbone)
     scout = None
 
-    def rows_of(number: int) -> _Rows:
+    def rows_of(number: int) -> Rows:
         levels, shapes = first.pop(number) if number in first else levels_of(number)
         rng = np.random.default_rng((seed, number, 1))
         draws = range(2 if backbone else 1)  # Its views are dear, so more is taken of each.
-        chosen = np.vstack([_chosen_cells(levels[0].shape, shapes, whole, rng) for _ in draws])
+        chosen = np.vstack([chosen_cells(levels[0].shape, shapes, whole, rng) for _ in draws])
         cells: Float32Array | SparseCells
         if scout is None:
             cells = SparseCells(features, levels)
@@ -97,18 +91,18 @@ def train_networks(
             cells = features.joined(levels)
             peaks, _ = strongest_cells(scout.logits(cells), max(60 // shapes.shape[1], 3))
             chosen = np.vstack([chosen, peaks.reshape(-1, 2).astype(int)])
-        return _Rows(
+        return Rows(
             cells[chosen[:, 1], chosen[:, 0]],
-            _offsets(chosen, shapes),
+            offsets_from(chosen, shapes),
             np.full(len(chosen), photos[number % len(photos)].fold),
         )
 
     early = count // 2 if whole else count
     parts = in_parallel(rows_of, range(early), f"Viewing {label}", progress)
     if early < count:
-        scout = _learn(features, _joined(parts), -1, _EPOCHS / 2, restraint, seed)
+        scout = _learn(features, joined(parts), -1, _EPOCHS / 2, restraint, seed)
         parts += in_parallel(rows_of, range(early, count), "Finding lookalikes", progress)
-    rows = _joined(parts)
+    rows = joined(parts)
     parts.clear()
 
     def member(fold: int) -> PartNetwork:
@@ -124,56 +118,6 @@ def ensemble_of(members: Sequence[PartNetwork]) -> PartNetwork:
     bias = np.mean([member.outputs[:, -1:] for member in members], axis=0)
     hidden = np.hstack([member.hidden for member in members])
     return PartNetwork(members[0].features, hidden, np.concatenate([*weights, bias], axis=1))
-
-
-def _joined(parts: list[_Rows]) -> _Rows:
-    return _Rows(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _chosen_cells(
-    grid: tuple[int, ...], shapes: Float64Array, whole: bool, rng: Generator
-) -> Int64Array:
-    """(rows, 2) x and y: most on and around the points, and for a whole image some anywhere."""
-    last = np.array(grid[1::-1]) - 1
-    points = shapes[~np.isnan(shapes[..., 0])]
-    anywhere = rng.integers(0, last + 1, (_ROWS_A_VIEW // (3 if whole else 10), 2))
-    if not len(points):
-        return anywhere
-    count = min(_ROWS_A_VIEW, 30 * len(points))
-    spreads = rng.choice([_NEAR, _NEAR, _AROUND], (count, 1))
-    near = np.resize(rng.permutation(points), (count, 2)) + rng.normal(size=(count, 2)) * spreads
-    return np.vstack([np.rint(near).clip(0, last).astype(int), anywhere])
-
-
-def _offsets(cells: Int64Array, shapes: Float64Array) -> Float32Array:
-    offsets = np.nan_to_num(shapes[:, None] - cells[:, None], nan=_FAR)
-    nearest = np.square(offsets).sum(axis=3, keepdims=True).argmin(axis=0, keepdims=True)
-    chosen: Float64Array = np.take_along_axis(offsets, nearest, axis=0)[0]
-    return chosen.swapaxes(1, 2).astype(np.float32)
-
-
-def _projections(
-    views: list[tuple[list[Float32Array], Float64Array]], whole: bool, seed: int
-) -> tuple[Float32Array, ...]:
-    """Each level's principal axes at such cells as are learnt from, partly whitened."""
-    rng = np.random.default_rng(seed)
-    chosen = [_chosen_cells(levels[0].shape, shapes, whole, rng) for levels, shapes in views]
-    projections = []
-    for number, axes in enumerate(_AXES[: len(views[0][0])]):
-        samples = []
-        for (levels, _), cells in zip(views, chosen, strict=True):
-            x, y = (cells * levels[number].shape[1::-1] // levels[0].shape[1::-1]).T
-            samples.append(levels[number][y, x].reshape(len(cells), -1))
-        rows = np.concatenate(samples)
-        mean = rows.mean(axis=0)
-        rows -= mean
-        variances, vectors = np.linalg.eigh(rows.T @ rows / len(rows))
-        variances = np.maximum(variances[-axes:], 0)
-        gains = (variances + 1e-6) ** -0.35
-        gains /= math.sqrt(np.mean(variances * gains**2)) + 1e-3
-        matrix = vectors[:, -axes:] * gains
-        projections.append(np.vstack([matrix, -mean @ matrix]))
-    return tuple(projections)
 
 
 class _Disturbances:
@@ -196,7 +140,7 @@ class _Disturbances:
 
 
 def _learn(
-    features: CellFeatures, rows: _Rows, left_out: int, epochs: float, restraint: float, seed: int
+    features: CellFeatures, rows: Rows, left_out: int, epochs: float, restraint: float, seed: int
 ) -> PartNetwork:
     """By AdamW, with a logistic loss on the chances and a robust one on the offsets."""
     rng = np.random.default_rng(seed)
