@@ -106,7 +106,11 @@ function chooses({ grabbed }) {
   return !(waiting || editing()) || grabbed.apart < GRAB_WHILE_PLACING;
 }
 
-let lastClick = { began: -Infinity };
+const NO_CLICK = { began: -Infinity };
+let lastClick = NO_CLICK;
+// Two clicks with a key between them, as on to the next image, are no double click.
+addEventListener("keydown", () => (lastClick = NO_CLICK), true);
+
 function click(drag, event) {
   const isSecond = drag.began - lastClick.began < DOUBLE_CLICK_MS && distance(drag.from, lastClick.from) < SLIP / 2;
   lastClick = drag;
