@@ -40,10 +40,16 @@ class Faces(NamedTuple):
 
 
 class LandmarkRun(NamedTuple):
-    """It goes on from the model of the run before, which `faces` is given to label with."""
+    """It goes on from the model of the run before, which `faces` is given to label with.
+
+    Attributes:
+        averages: It goes on from the mean weights of the two runs before instead, which fit better
+            than either does (Wortsman et al., "Model soups", ICML 2022).
+    """
 
     settings: NetworkSettings
     faces: Callable[[Model | None], Faces]
+    averages: bool = False
 
 
 class DetectorRun(NamedTuple):

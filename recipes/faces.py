@@ -18,6 +18,7 @@ from lineament import TeacherSettings
 from lineament.core.bundled import WEIGHTS
 from lineament.core.progress import bars
 from lineament.detection.cnn import CnnDetector
+from lineament.fitting.regression.mlp import Dense
 from lineament.fitting.stage import Stage
 from lineament.training.calibration import calibrate
 from lineament.training.data.augmentation import Augmenter
@@ -85,6 +86,19 @@ def detector_of(plan, work, share):
     return replace(with_rescorers(detectors[-1], rescorers), card=card)
 
 
+def averaged(model, other):
+    """With each MLP's weights half way to those of the other model's."""
+    stages = []
+    for stage, theirs in zip(model.cascade.stages, other.cascade.stages, strict=True):
+        layers = {}
+        for name in ("local", "summary", "refine", "shared_out", "own_out"):
+            weights, bias = getattr(stage.expert, name).unrounded()
+            their_weights, their_bias = getattr(theirs.expert, name).unrounded()
+            layers[name] = Dense.rounded((weights + their_weights) / 2, (bias + their_bias) / 2)
+        stages.append(replace(stage, expert=replace(stage.expert, **layers)))
+    return replace(model, cascade=replace(model.cascade, stages=tuple(stages)))
+
+
 @dataclass(frozen=True)
 class Landmarks:
     """The models of a plan's runs. Earlier runs are made only if a later one needs them."""
@@ -108,13 +122,16 @@ class Landmarks:
         if teacher := settings.teacher:
             teacher = replace(teacher, schedule=shortened(teacher.schedule, self.share))
         faces = self._faces(number)
+        start = self.of_run(number - 1) if number > 1 else None
+        if run.averages:
+            start = averaged(start, self.of_run(number - 2))
         return lineament.train(
             faces.training,
             replace(settings, teacher=teacher),
             validation=faces.validation,
             scenes=faces.scenes,
             unlabelled=faces.unlabelled,
-            start=self.of_run(number - 1) if number > 1 else None,
+            start=start,
             checkpoint=self.work / f"landmarks-{number}.pt",
             detector=self.detector,
             progress=bars,
@@ -189,7 +206,7 @@ def main():
             "name": name,
             "method": "network",
             "recipe": command_of(plan),
-            "settings": repr(plan.landmark_runs[-1].settings),
+            "settings": repr([run.settings for run in plan.landmark_runs]),
         }
         path = options.output / f"{name}.lineament"
         save(replace(model, detector=plan.detector_name), card, path, options.data, TESTS)

@@ -64,6 +64,7 @@ ON_MORE_FACES = replace(
     dropout=0.02,
     schedule=Schedule(views=900_000, reuse=4, batch=512, rate=4e-4, decay=0.05, muon=True),
 )
+CALIBRATING = replace(ON_MORE_FACES, schedule=Schedule(views=0))
 _WIDE_OPEN = 0.3  # The gap between the lips, over the mouth's width.
 _TERMS = "Non-commercial, academic use only, as the data's terms require"
 _SETS = (
@@ -83,6 +84,7 @@ _LABELLED = (
 
 
 def plan(data, work):
+    more_faces = partial(_hard, data, work, profile_step=3, again=True)
     return Plan(
         name="face68",
         deep=("deep68", TeacherRun(first=2, after=4, schedule=TEACHER_ON_HARD_FACES)),
@@ -92,7 +94,8 @@ def plan(data, work):
             LandmarkRun(DISTILLED, partial(_with_unlabelled, data)),
             LandmarkRun(ON_HARD_FACES, partial(_hard, data, work)),
             LandmarkRun(SETTLING, partial(_hard, data, work, profile_step=3)),
-            LandmarkRun(ON_MORE_FACES, partial(_hard, data, work, profile_step=3, again=True)),
+            LandmarkRun(ON_MORE_FACES, more_faces),
+            LandmarkRun(CALIBRATING, more_faces, averages=True),
         ],
         detector_name="network",
         detector_file="detector",
