@@ -5,6 +5,7 @@ was cut short resumes from its checkpoint.
 """
 
 import argparse
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -44,7 +45,7 @@ def kept(path, load, make):
 
 
 def shortened(schedule, share):
-    return replace(schedule, views=max(round(schedule.views * share), 1))
+    return replace(schedule, views=math.ceil(schedule.views * share))
 
 
 def detector_of(plan, work, share):
