@@ -12,7 +12,7 @@ from lineament.core.parallel import in_order
 from lineament.detection.detection import CERTAIN, Detection
 from lineament.fitting.cascade import Outcome
 from lineament.fitting.multiview import Submodels
-from lineament.fitting.starts import InBox, OnAnchors
+from lineament.fitting.starts import InBox, InPose, OnAnchors
 from lineament.model.face_scanner import FaceScanner, Found, prominence
 
 # A fit vouches for a doubted detection, as far as a logistic regression on tuning photos said. A
@@ -20,6 +20,9 @@ from lineament.model.face_scanner import FaceScanner, Found, prominence
 _NEUTRAL_PRESENCE = 2.0
 _LOGIT_PER_PRESENCE = 0.37
 _MOST_VOUCHED = 2.2
+# Under this logit a detection is often well off its face. A good fit from it can still have stuck
+# on the way, so the search is made again from where that ended.
+_ROUGH = 2.0
 _WORTH_THREADS = 12  # detections
 # An overturned face can pass for a poor upright one, until it is seen the right way up.
 _SURELY_UPRIGHT = 6.0  # presence
@@ -79,10 +82,12 @@ class FaceFinder(FaceScanner[Outcome]):
         logit = detection.logit + vouched
         if logit < self.least_logit:
             return None
-        if outcome.confidence < self.lost and start is not in_box:
-            rival = self.submodels.retry(pixels, in_box, yaw)
-            if rival.confidence > outcome.confidence:
-                outcome = rival
+        if outcome.confidence < self.lost:
+            if start is not in_box:
+                outcome = _surer(outcome, self.submodels.retry(pixels, in_box, yaw))
+        elif detection.logit < _ROUGH and outcome.presence >= _SURELY_UPRIGHT:
+            outcome = _surer(outcome, self.submodels.retry(pixels, InPose(outcome.points), yaw))
+            return Found(outcome, bounding_box(outcome.points), logit)
         if not detection.is_certain and outcome.presence < _SURELY_UPRIGHT:
             for degrees in (180, 90, 270):
                 turned = InBox(detection.box, detection.roll + degrees)
@@ -91,6 +96,10 @@ class FaceFinder(FaceScanner[Outcome]):
                     outcome = rival
                     break
         return Found(outcome, bounding_box(outcome.points), logit)
+
+
+def _surer(outcome: Outcome, rival: Outcome) -> Outcome:
+    return rival if rival.confidence > outcome.confidence else outcome
 
 
 def _certain(faces: list[Found[Outcome]]) -> list[Found[Outcome]]:

@@ -41,6 +41,7 @@ from lineament.model.face_finder import (
     _CONVINCING,
     _LOGIT_PER_PRESENCE,
     _NEUTRAL_PRESENCE,
+    _ROUGH,
     _SURELY_UPRIGHT,
     FaceFinder,
 )
@@ -67,6 +68,7 @@ _GIVEN, _FIRST = 0, 1
 _QUARTERS = (0, 2, 1, 3)  # The turns of a box that are tried, after its anchors.
 _IN_BOX = 1  # The number of the start that is the box, upright.
 _STARTS = 1 + len(_QUARTERS)
+_OWN_POSE = _STARTS  # One more start: where the best fit so far lies.
 _SURE = 1e9  # The logit of a given start.
 _FAR = 1e5  # px: more than any face's size, and small enough for float32 to add one to it.
 
@@ -250,7 +252,8 @@ class FaceGraph:
         count = len(self._cascade.mean)
 
         def attempt(_: Tensor, last: _Attempts) -> tuple[Tensor, _Attempts]:
-            start = self._starts.shape(poses[last.next_start])
+            own_pose = self._starts.in_poses(last.row[:, : 2 * count])
+            start = self._starts.shape(concatenate([poses, own_pose])[last.next_start])
             rival = cascade_graph.run(self._cascade, self._pyramid, start)
             go_on, *judged = when(
                 last.next_start.equals(0),
@@ -269,12 +272,14 @@ class FaceGraph:
         odds = logit + vouched
         is_face = odds >= self._finder.least_logit
         is_lost = fit.confidence < self._finder.lost
-        go_on = is_face & origin.equals(ANEW) & (is_lost | _may_be_turned(logit, fit.presence))
-        return go_on, where(is_lost, _IN_BOX, _IN_BOX + 1), fit.row(), odds
+        may_be_turned = _may_be_turned(logit, fit.presence)
+        go_on = is_face & origin.equals(ANEW) & (is_lost | may_be_turned | (logit < _ROUGH))
+        next_start = where(is_lost, _IN_BOX, where(may_be_turned, _IN_BOX + 1, _OWN_POSE))
+        return go_on, next_start, fit.row(), odds
 
     def _judge_later(self, rival: Found, logit: Tensor, last: _Attempts) -> tuple[Tensor, ...]:
         best = Found.of(last.row, len(self._cascade.mean))
-        is_upright = last.next_start.equals(_IN_BOX)
+        is_upright = last.next_start.equals(_IN_BOX) | last.next_start.equals(_OWN_POSE)
         is_surer = is_upright & (rival.confidence > best.confidence)
         is_convincing = ~is_upright & (rival.presence > (best.presence + 1).clip(_CONVINCING))
         row = where(is_surer | is_convincing, rival.row(), last.row)
