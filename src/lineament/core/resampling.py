@@ -9,54 +9,49 @@ from lineament.core.jit import fast_kernel, inner
 
 _LARGEST_RESIZE = 1.6  # Source pixels for each new one, beyond which bilinear sampling aliases.
 _RED, _GREEN, _BLUE = 9798, 19235, 3735  # 0.299, 0.587 and 0.114, in 15 bits.
+_store_luma_of_rgb = simd.weigher(3, _RED, _GREEN, _BLUE)
+_store_luma_of_bgr = simd.weigher(3, _BLUE, _GREEN, _RED)
+_store_luma_of_rgba = simd.weigher(4, _RED, _GREEN, _BLUE)
 
 
 def to_grey(image: UInt8Array) -> UInt8Array:
     """A grey, RGB or RGBA image as grey: the luma of ITU-R BT.601, rounded as OpenCV rounds it."""
     if image.ndim == 2:
         return image
-    grey = np.empty(image.shape[:2], np.uint8)
-    channels = image.shape[2]
-    line = image.shape[1] * channels
+    height, width, channels = image.shape
+    if width < simd.SUMS:
+        wider = np.pad(image, [(0, 0), (0, simd.SUMS), (0, 0)])
+        return to_grey(wider)[:, :width].copy()
+    line = width * channels
     is_bgr = channels == 3 and image.strides[2] == -1  # OpenCV's pixels, seen in reverse.
     if is_bgr:
         image = image[..., ::-1]
-    if image.strides[0] > line and image.strides[1:] == (channels, 1):
-        # A window of a larger image is read where it lies: a copy would take as long again.
-        colours = as_strided(image, [(len(image) - 1) * image.strides[0] + line], [1])
+    if image.strides[0] > line and image.strides[1:] == (channels, 1) and height:
+        # A window of a larger image is read where it lies: a copy would take longer than the rest.
+        colours = as_strided(image, [(height - 1) * image.strides[0] + line], [1])
         line = image.strides[0]
     else:
         colours = image.ravel()
-    colours.flags.writeable = False  # So that the kernels are compiled in one form only.
-    if channels == 3:
-        _luma_of_rgb(colours, line, is_bgr, grey)
-    else:
-        _luma_of_rgba(colours, line, grey)
+    colours.flags.writeable = False  # So that the kernel is compiled in one form only.
+    grey = np.empty((height, width), np.uint8)
+    _luma(colours, line, channels, is_bgr, grey)
     return grey
 
 
-# Two kernels, since only a constant stride is vectorised, and few callers need both.
 @fast_kernel
-def _luma_of_rgb(colours: UInt8Array, line: int, is_bgr: bool, grey: UInt8Array) -> None:
-    _luma(colours, line, 3, is_bgr, grey)
-
-
-@fast_kernel
-def _luma_of_rgba(colours: UInt8Array, line: int, grey: UInt8Array) -> None:
-    _luma(colours, line, 4, False, grey)
-
-
-@inner
 def _luma(colours: UInt8Array, line: int, channels: int, is_bgr: bool, grey: UInt8Array) -> None:
-    first_weight = _BLUE if is_bgr else _RED
-    last_weight = _RED if is_bgr else _BLUE
-    for y in range(len(grey)):
-        for x in range(grey.shape[1]):
+    height, width = grey.shape
+    for y in range(height):
+        for step in range(0, width, simd.SUMS):
+            x = min(step, width - simd.SUMS)  # The row's last run overlaps the one before.
+            to = y * width + x
             at = y * line + x * channels
-            first = first_weight * colours[np.uint64(at)]
-            green = _GREEN * colours[np.uint64(at + 1)]
-            last = last_weight * colours[np.uint64(at + 2)]
-            grey[y, x] = np.uint32(first + green + last + (1 << 14)) >> 15
+            if channels == 4:
+                _store_luma_of_rgba(grey, to, colours, at)
+            elif is_bgr:
+                _store_luma_of_bgr(grey, to, colours, at)
+            else:
+                _store_luma_of_rgb(grey, to, colours, at)
 
 
 def kernel_ready(grey: UInt8Array) -> UInt8Array:

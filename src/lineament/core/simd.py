@@ -82,6 +82,10 @@ class _Emitter:
         within = self.held(self.held(sums, "<", sums.type(32767)), ">", sums.type(-32768))
         return self.builder.trunc(within, _SHORTS)
 
+    def neighbours_added(self, products: Any) -> Any:
+        even, odd = (self.pick(products, list(range(first, 2 * SUMS, 2))) for first in (0, 1))
+        return self.builder.add(even, odd)
+
     def call(self, name: str, *vectors: Any) -> Any:
         kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
         function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v8f32")
@@ -303,8 +307,7 @@ def _add_by_pairs(e: _Emitter, weights: Any, inputs: Any, pair_of_lane: list[int
     pairs = builder.bitcast(inputs, ir.VectorType(_INT, inputs.type.count // 2))
     spread = builder.bitcast(e.pick(pairs, pair_of_lane), ir.VectorType(ir.IntType(16), 2 * SUMS))
     products = builder.mul(builder.sext(weights, _PRODUCTS), builder.sext(spread, _PRODUCTS))
-    even, odd = (e.pick(products, list(range(first, 2 * SUMS, 2))) for first in (0, 1))
-    return builder.add(e.values[0], builder.add(even, odd))
+    return builder.add(e.values[0], e.neighbours_added(products))
 
 
 def _add_in_turn(e: _Emitter, weights: Any, inputs: Any, pair_of_lane: list[int]) -> Any:
@@ -316,6 +319,32 @@ def _add_in_turn(e: _Emitter, weights: Any, inputs: Any, pair_of_lane: list[int]
         spread = builder.sext(e.pick(inputs, [2 * pair + first for pair in pair_of_lane]), _SUMS)
         sums = builder.add(sums, builder.mul(own, spread))
     return sums
+
+
+def weigher(channels: int, first: int, second: int, third: int) -> Callable[..., Any]:
+    """What stores the rounded sums of sixteen pixels' channels, under weights of 15 bits."""
+    # As two pairs of neighbouring channels, with constant weights, for x86's dot product.
+    pairs = [(first, second // 2), (second - second // 2, third)]
+
+    def emit(e: _Emitter) -> Any:
+        builder = e.builder
+        byte = ir.IntType(8)
+        colours_at = e.pointer(2, types.uint8, ir.VectorType(byte, channels * SUMS))
+        colours = builder.load(colours_at, align=1)
+        sums = _SUMS(1 << 14)
+        for start, pair in enumerate(pairs):
+            lanes = [channels * pixel + start + k for pixel in range(SUMS) for k in (0, 1)]
+            own = builder.zext(e.pick(colours, lanes), _PRODUCTS)
+            products = builder.mul(own, _PRODUCTS([*pair] * SUMS))
+            sums = builder.add(sums, e.neighbours_added(products))
+        levels = builder.trunc(builder.lshr(sums, _SUMS(15)), ir.VectorType(byte, SUMS))
+        builder.store(levels, e.pointer(0, types.uint8, levels.type), align=1)
+        return e.context.get_dummy_value()
+
+    def definition(_: Any, levels: Any, to: Any, colours: Any, at: Any) -> Any:
+        return _typed(types.none, (levels, to, colours, at), emit)
+
+    return _intrinsic(definition)
 
 
 @_intrinsic
