@@ -44,7 +44,9 @@ class _FirstRun:
             self._told = True
             if folder := next(kernel_cache.writable_folders(), None):
                 others = (other for other in self._programs if other is not kernel)
-                self._helpers = {other: _start_helper(self._programs[other]) for other in others}
+                self._helpers = {
+                    other: _start_helper(other, self._programs[other]) for other in others
+                }
             _announce(folder)
         if wait := self._helpers.pop(kernel, None):
             with suppress(subprocess.TimeoutExpired):
@@ -65,7 +67,7 @@ def _announce(folder: Path | None) -> None:
     complain(f"compiling kernels, which takes some seconds. {outlook}")
 
 
-def _start_helper(program: str) -> _Wait | None:
+def _start_helper(kernel: object, program: str) -> _Wait | None:
     """None if this process must do it all. A helper that is not needed is killed at the end."""
     if core_count() < 2:
         return None
@@ -73,18 +75,26 @@ def _start_helper(program: str) -> _Wait | None:
     program = f"import gc, os; gc.disable(); {program}; os._exit(0)"
     with suppress(OSError):
         if can_fork() and threading.active_count() == 1:
-            return _forked(program)
+            return _forked(program, is_needed_last=kernel is solve)
         # A frozen application's `sys.executable` is the application, and not Python.
         if sys.executable and not getattr(sys, "frozen", False):
             return _spawned(program)
     return None
 
 
-def _forked(program: str) -> _Wait:
+def _forked(program: str, *, is_needed_last: bool) -> _Wait:
     """This saves importing Numba again, on a core that the command could use."""
     from multiprocessing import connection, get_context
 
+    from numba.core.registry import cpu_target
+
+    # Numba loads its compiler on first use. Done here, that serves all the processes.
+    cpu_target.typing_context.refresh()
+    cpu_target.target_context.refresh()
+
     def work() -> None:
+        if is_needed_last:
+            os.nice(10)  # With only two cores, it waits until one is free.
         kernel_cache.POLICY.on_miss = None
         with suppress(BaseException):  # The command meets the same fault, and reports it.
             exec(program, {})
