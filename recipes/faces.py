@@ -114,8 +114,10 @@ class Landmarks:
         return kept(path, lineament.load, partial(self._learn, number))
 
     def with_last_teacher(self, model):
-        taught = kept(self.work / "teacher.lineament", lineament.load, self._teach_again)
-        return self._with_teacher(model, taught.cascade.stages[-1])
+        return self._with_teacher(model, self._taught_again().cascade.stages[-1])
+
+    def _taught_again(self):
+        return kept(self.work / "teacher.lineament", lineament.load, self._teach_again)
 
     def _learn(self, number):
         run = self.plan.landmark_runs[number - 1]
@@ -139,9 +141,10 @@ class Landmarks:
         )
 
     def _faces(self, number):
-        labeller = self.of_run(number - 1) if number > 1 else None
         if self.plan.deep and number > self.plan.deep[1].after:
-            labeller = kept(self.work / "teacher.lineament", lineament.load, self._teach_again)
+            labeller = self._taught_again()
+        else:
+            labeller = self.of_run(number - 1) if number > 1 else None
         return self.plan.landmark_runs[number - 1].faces(labeller)
 
     def _teach_again(self):

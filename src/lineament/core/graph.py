@@ -394,10 +394,6 @@ def ranked(scores: Tensor) -> Tensor:
     return lent.top(lent.sides())[1][:-1]
 
 
-def filled(sides: Operand, value: float, dtype: DTypeLike = np.float32) -> Tensor:
-    return op("ConstantOfShape", sides, dtype=dtype, value=np.full(1, value, dtype))
-
-
 def _like(example: Values, tensors: Sequence[Tensor]) -> Values:
     """A tuple of the same kind, named or not."""
     return cast(Values, getattr(type(example), "_make", tuple)(tensors))

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from lineament.core.arrays import UInt8Array
 from lineament.core.boxes import KeptBoxes
 from lineament.core.geometry import bounding_box
@@ -13,7 +11,7 @@ from lineament.detection.detection import CERTAIN, Detection
 from lineament.fitting.cascade import Outcome
 from lineament.fitting.multiview import Submodels
 from lineament.fitting.starts import InBox, InPose, OnAnchors
-from lineament.model.face_scanner import FaceScanner, Found, prominence
+from lineament.model.face_scanner import FaceScanner, Found, clear_of, prominence
 
 # A fit vouches for a doubted detection, as far as a logistic regression on tuning photos said. A
 # poor fit counts nothing against one, since a masked or turned face is still a face.
@@ -49,7 +47,7 @@ class FaceFinder(FaceScanner[Outcome]):
         faces = list(earlier)
         kept = KeptBoxes(found.face.points for found in earlier)
         if earlier:
-            detections = [d for d in detections if not kept.overlapping(np.reshape(d.box, (2, 2)))]
+            detections = clear_of([found.box for found in earlier], detections)
         if len(detections) > 1:
             detections = sorted(detections, key=lambda d: prominence(d.box, pixels), reverse=True)
         # An overturned fit may yet be bettered, so with any_rotation all are needed.

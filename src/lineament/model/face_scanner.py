@@ -90,7 +90,7 @@ class FaceScanner(ABC, Generic[Face]):
             # scan may bring it in.
             too_small += [one.box for one in detections if not _is_large_enough(one, smallest)]
             detections = self._propose(pixels, share * side)
-            wanted = _clear_of(too_small, _large_enough(detections, smallest))
+            wanted = clear_of(too_small, _large_enough(detections, smallest))
             faces = self._faces(pixels, wanted, faces)
         return faces
 
@@ -149,7 +149,8 @@ def _is_large_enough(detection: Detection, smallest: float) -> bool:
     return box_size(detection.box) >= _SIZE_SLACK * smallest
 
 
-def _clear_of(boxes: list[Box], detections: list[Detection]) -> list[Detection]:
+def clear_of(boxes: list[Box], detections: list[Detection]) -> list[Detection]:
+    """Those that are on none of the boxes' faces."""
     kept = KeptBoxes(np.reshape(box, (2, 2)) for box in boxes)
     return [one for one in detections if not kept.overlapping(np.reshape(one.box, (2, 2)))]
 

@@ -3,7 +3,6 @@
 import math
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -16,6 +15,7 @@ from lineament.training.neural.detector_samples import DetectorSamples
 from lineament.training.neural.layers import Layers
 from lineament.training.neural.loop import train_network
 from lineament.training.neural.precision import mixed_precision
+from lineament.training.neural.workers import drawn
 from lineament.training.settings import Schedule
 
 _INPUT_GAIN = 1 / 64
@@ -94,8 +94,7 @@ def train_detector(
     torch.manual_seed(seed)
     network = DetectorNetwork()
     if start is not None:
-        records = np.empty(_TYPICAL, samples.record_type)
-        samples.fill(records, None, (seed,))
+        records = drawn(samples, _TYPICAL, (seed,))
         network.take(start.network, torch.tensor(records["image"].copy()))
     saved = None
     if checkpoint is not None:

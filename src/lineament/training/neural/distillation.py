@@ -33,6 +33,7 @@ from lineament.training.neural.hourglass_samples import HourglassSamples
 from lineament.training.neural.loop import train_network
 from lineament.training.neural.mlp_samples import MODEL_LABELLED
 from lineament.training.neural.optimiser import best_device
+from lineament.training.neural.workers import drawn
 from lineament.training.settings import TeacherSettings
 
 _SMALLEST_BOX = 40  # px
@@ -118,8 +119,7 @@ def train_teacher(
     else:
         widths = start.widths
         stacks = start.stacks
-        records = np.empty(_TYPICAL, samples.record_type)
-        samples.fill(records, None, (seed,))
+        records = drawn(samples, _TYPICAL, (seed,))
         network = HourglassNetwork.of(start, torch.tensor(records["square"].copy()))
     first_weights = [layer.weights for layer in start.layers] if start else []
     train_network(

@@ -22,6 +22,15 @@ class SampleGenerator(Protocol):
     def fill(self, records: Array, snapshot: Any, seed: Sequence[int], /) -> None: ...
 
 
+def drawn(
+    samples: SampleGenerator, count: int, seed: Sequence[int], snapshot: object = None
+) -> Array:
+    """So many new records."""
+    records = np.empty(count, samples.record_type)
+    samples.fill(records, snapshot, seed)
+    return records
+
+
 class LoaderWorkers:
     def __init__(self, folder: Path, samples: SampleGenerator, count: int, pool: Any) -> None:
         self._folder = folder
@@ -51,9 +60,7 @@ def _records_file(folder: Path, number: int) -> Path:
 
 
 def _fill_chunk(folder: Path, seed: int, number: int, first: int) -> None:
-    samples = _generator(folder)
-    records = np.empty(CHUNK, samples.record_type)
-    samples.fill(records, _snapshot(folder, number), (seed, number, first))
+    records = drawn(_generator(folder), CHUNK, (seed, number, first), _snapshot(folder, number))
     # Not through a memory map, which the pool would take for a leak.
     with _records_file(folder, number).open("r+b") as file:
         file.seek(first * records.itemsize)
