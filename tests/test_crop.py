@@ -186,3 +186,11 @@ def test_a_dicom_file_with_no_ending_is_found_and_gives_its_scale(run, portrait)
         assert re.search(r'SCALE=0.25\b|"scale": 0.25', Path(name).read_text())
         Path(LEDGER_NAME).unlink()
         assert "1 kept" in run(f"find disc -o {name} --resume")[2]
+
+
+def test_a_mistyped_input_leaves_the_list_of_crops_alone(run):
+    run("crop photo.jpg -o out --size 32")
+    before = Path("out/crops.jsonl").read_bytes()
+    status, _, err = run("crop phtoo.jpg -o out --size 32")
+    assert (status, Path("out/crops.jsonl").read_bytes()) == (1, before)
+    assert "cannot read phtoo.jpg" in err

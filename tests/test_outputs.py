@@ -116,6 +116,19 @@ def test_a_csv_file_that_a_spreadsheet_saved_is_added_to_in_its_own_layout(find)
     assert images_of("o.csv") == ["1.png", "0.png", "2.png"]
 
 
+@pytest.mark.parametrize("wrong", ["dya1", "day1/*.jpeg", "talk.mp4"])
+@pytest.mark.parametrize("output", ["o.csv", "o.tps"])
+def test_an_input_that_names_no_image_leaves_earlier_results_alone(find, wrong, output):
+    Path("talk.mp4").write_text("a video")
+    find(f"day1 -o {output}")
+    before = Path(output).read_bytes()
+    status, _, err = find(f"{wrong} -o {output}")
+    assert (status, Path(output).read_bytes()) == (1, before)
+    assert re.search(f"cannot read {re.escape(wrong)}: .* {output} is left as it was", err)
+    find(f"{wrong} day2 -o {output}")
+    assert Path(output).read_bytes() != before
+
+
 def test_the_journal_that_an_earlier_release_left_is_taken_up(find):
     Path("out").mkdir()
     Path("out/.o.tps.unfinished.jsonl").write_text(find("day1")[1])

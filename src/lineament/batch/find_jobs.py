@@ -23,7 +23,9 @@ from lineament.batch.overlays import Overlays, Style
 from lineament.batch.recipe import as_saved, recipe_of
 from lineament.batch.results import Task
 from lineament.batch.summary import tally
+from lineament.core.errors import LineamentError
 from lineament.core.files import common_folder, protect, real
+from lineament.core.listing import suffix_of
 from lineament.core.progress import silent
 from lineament.datasets.alignment import check_alignment
 from lineament.datasets.dataset import Dataset, Sample
@@ -32,6 +34,8 @@ from lineament.datasets.registry import FORMATS
 from lineament.datasets.spool import Spool
 from lineament.datasets.write import sources_of, with_scale, writer_of
 from lineament.datasets.writer import Writer, by_image
+from lineament.images.read import stored_layout
+from lineament.images.video_file import VIDEO_SUFFIXES
 
 _LISTED_AT_ONCE = 256
 _log = logging.getLogger("lineament")
@@ -79,6 +83,8 @@ def find_in_images(
     if has_folders or not is_growing or not (is_plain or isinstance(given, Iterator)):
         inputs.list_all()
     destination.protect(inputs.listed())
+    if not destination.resume and run.client is None:  # Workers may see files that we cannot.
+        _spare(destination.file, inputs)
     if destination.file is None and is_growing and not has_folders:
         _stream(run, inputs, destination)
         return
@@ -98,6 +104,20 @@ def find_in_images(
     else:
         _stream(run, inputs, destination)
     run.finish_face_files(inputs.unsaved.values())
+
+
+def _spare(output: Path | None, inputs: "_Inputs") -> None:
+    """A mistyped folder, or a video, must not replace earlier results with an error alone."""
+    first = next(inputs.listed(), None)
+    if first is None or output is None or not os.path.isfile(output):  # noqa: PTH113
+        return
+    for name in inputs.listed():  # None is opened, since a pipe can be read only once.
+        if os.path.exists(name) and suffix_of(name) not in VIDEO_SUFFIXES:  # noqa: PTH110
+            return
+    try:
+        stored_layout(first)
+    except LineamentError as error:
+        raise type(error)(f"{error}. {output} is left as it was") from None
 
 
 def _stream(run: FindRun, inputs: "_Inputs", destination: Destination) -> None:
