@@ -116,6 +116,19 @@ def test_a_csv_file_that_a_spreadsheet_saved_is_added_to_in_its_own_layout(find)
     assert images_of("o.csv") == ["1.png", "0.png", "2.png"]
 
 
+@pytest.mark.parametrize("format", ["csv", "csv-long"])
+def test_rows_that_are_added_to_a_file_with_decimal_commas_have_them_too(find, format):
+    def as_saved(path):
+        return re.sub(r"(\d)\.(\d)", r"\1,\2", Path(path).read_text().replace(",", ";"))
+
+    options = f"--format {format} --scale 0.5"
+    find(f"day1 day2 -o whole.csv {options}")
+    find(f"day1 -o o.csv {options}")
+    Path("o.csv").write_text(as_saved("o.csv"))
+    assert find(f"day1 day2 -o o.csv {options} --resume")[0] == 0
+    assert Path("o.csv").read_text() == as_saved("whole.csv")
+
+
 @pytest.mark.parametrize("wrong", ["dya1", "day1/*.jpeg", "talk.mp4"])
 @pytest.mark.parametrize("output", ["o.csv", "o.tps"])
 def test_an_input_that_names_no_image_leaves_earlier_results_alone(find, wrong, output):

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,6 +24,8 @@ from lineament.datasets.writer import Writer
 
 GROWING = ("jsonl", "csv", "csv-long")
 Redo = Callable[[str, str], str]
+_FRACTION = re.compile(r"-?\d+([.,])\d+(e[-+]?\d+)?")
+_TEXT_COLUMNS = ("image", "error", "point")
 
 
 class _Record(NamedTuple):
@@ -71,6 +74,7 @@ class GrowingFile:
         self._header: list[str] = []
         self._own_header: list[str] = []  # Only if the file's layout is another.
         self._delimiter = ","
+        self._decimal_mark = "."
         self._line_end = "\n"
 
     def take_up(self, redo: Redo, summary: Summary) -> None:
@@ -158,6 +162,8 @@ class GrowingFile:
             row = {name: text_in(cells[place]) for name, place in at.items() if place < len(cells)}
             if row.get("point") and not self.writer.scheme.has(row["point"]):
                 raise ValueError("another model wrote it")
+            if self._delimiter != ",":
+                self._take_up_decimal_mark(row)
             # Rows may have been sorted or deleted, and an image may have been named twice.
             is_first = row.get("object") in ("", "0") and row.get("point", "") in ("", first_point)
             if (name := row.get("image")) and (name != previous or is_first):
@@ -183,13 +189,24 @@ class GrowingFile:
                 return
         raise ValueError("its columns are not this run's")
 
+    def _take_up_decimal_mark(self, row: dict[str, str]) -> None:
+        """A spreadsheet that writes 0,996 would read 0.996 as text, or as nearly a thousand."""
+        for name in self._own_header:
+            if name not in _TEXT_COLUMNS and (number := _FRACTION.fullmatch(row.get(name, ""))):
+                self._decimal_mark = number[1]
+                return
+
+    def _cell(self, name: str, text: str) -> str:
+        is_number = name not in _TEXT_COLUMNS and _FRACTION.fullmatch(text)
+        return text.replace(".", self._decimal_mark) if is_number else text
+
     def _in_own_layout(self, text: str) -> str:
         if not self._own_header:
             return text
         written = io.StringIO()
         rows = csv.writer(written, delimiter=self._delimiter, lineterminator=self._line_end)
         for row in csv.DictReader(io.StringIO(text, newline=""), self._own_header):
-            rows.writerow([row.get(name, "") for name in self._header])
+            rows.writerow([self._cell(name, row.get(name, "")) for name in self._header])
         return written.getvalue()
 
     def _opened(self, stack: ExitStack) -> IO[bytes]:
