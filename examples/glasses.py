@@ -45,4 +45,7 @@ for face in faces:
             ends = corners[at : at + 2].ravel().tolist()
             pen.line(ends, fill=255, width=round(0.3 * centimetre * ZOOM))
 photo.paste((120, 20, 30), mask=frames.reduce(ZOOM))
-photo.save(given.output)
+try:
+    photo.save(given.output)
+except (OSError, ValueError) as error:
+    parser.error(f"cannot write {given.output}: {error}")

@@ -9,9 +9,13 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import lineament
+
+try:
+    import pandas as pd
+except ImportError:
+    raise SystemExit("This example needs pandas. Run: pip install pandas") from None
 
 AT_THE_CAMERA = 10  # degrees
 SMILING = 0.5
@@ -28,7 +32,11 @@ except lineament.LineamentError as error:
     parser.error(str(error))
 if summary.failed:
     parser.error(f"{given.video} could not be read whole")
-table = pd.read_csv(results)
+# A spreadsheet may have saved it since, with semicolons and decimal commas.
+has_semicolons = "found" not in pd.read_csv(results, nrows=0)
+table = pd.read_csv(results, sep=";", decimal=",") if has_semicolons else pd.read_csv(results)
+if "found" not in table or table["time"].dtype.kind not in "if":
+    parser.error(f"cannot read {results} as it was saved: move it away, and run this again")
 if not table["found"].any():
     parser.error(f"found no face in {given.video}")
 

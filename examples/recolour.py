@@ -33,4 +33,7 @@ for face in faces:
         glint = np.maximum(grey - usual, 0) / max(255 - usual, 1)
         dyed = 0.7 * shading * given.colour[:3] * (1 - glint) + 255 * glint
         photo += iris * (dyed - photo)
-Image.fromarray(photo.round().astype(np.uint8)).save(given.output)
+try:
+    Image.fromarray(photo.round().astype(np.uint8)).save(given.output)
+except (OSError, ValueError) as error:
+    parser.error(f"cannot write {given.output}: {error}")

@@ -26,4 +26,7 @@ for face in faces:
     eyes = face.mask("left_eye") + face.mask("right_eye")
     for mask, gain in ((face.mask("lips"), (1.05, 0.7, 0.78)), (eyes, (1.2, 1.2, 1.2))):
         photo *= 1 + mask[..., None] * np.subtract(gain, 1)
-Image.fromarray(photo.clip(0, 255).astype(np.uint8)).save(given.output)
+try:
+    Image.fromarray(photo.clip(0, 255).astype(np.uint8)).save(given.output)
+except (OSError, ValueError) as error:
+    parser.error(f"cannot write {given.output}: {error}")

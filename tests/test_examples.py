@@ -1,5 +1,6 @@
 """The example scripts, on a newcomer's inputs and mistakes."""
 
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from PIL import Image
 
 import lineament
+from lineament.images.video import video_writer
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -62,3 +64,37 @@ def test_a_mistake_gets_a_message_and_no_file(example, line, cause, capsys, tmp_
         example(line)
     assert cause in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["wall.png"]
+
+
+@pytest.mark.parametrize("script", ["glasses.py", "retouch.py", "recolour.py"])
+@pytest.mark.parametrize("output", ["out", "absent/out.png"])
+def test_an_output_that_cannot_be_written_gets_a_message(example, portrait, script, output, capsys):
+    Image.fromarray(portrait).save("photo.png")
+    with pytest.raises(SystemExit):
+        example(f"{script} photo.png {output}")
+    assert f"cannot write {output}" in capsys.readouterr().err
+
+
+def test_the_interview_says_how_to_get_pandas(example, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(SystemExit, match="pip install pandas"):
+        example("interview.py talk.mp4 results")
+
+
+def test_the_interview_reads_its_table_after_a_spreadsheet_saved_it(example, portrait, capsys):
+    pytest.importorskip("pandas")
+    pytest.importorskip("av")
+    with video_writer(Path("talk.mp4")) as add:
+        for number in range(3):
+            add(portrait[:256, 100:356], number / 5)
+    example("interview.py talk.mp4 results")
+    printed = capsys.readouterr().out
+    table = Path("results/talk.csv")
+    text = table.read_text()
+    table.write_text(re.sub(r"(\d)\.(\d)", r"\1,\2", text.replace(",", ";")), "utf-8-sig")
+    example("interview.py talk.mp4 results")
+    assert capsys.readouterr().out == printed
+    table.write_text(text.replace(",", "\t"))
+    with pytest.raises(SystemExit):
+        example("interview.py talk.mp4 results")
+    assert "talk.csv" in capsys.readouterr().err
