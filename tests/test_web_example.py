@@ -145,3 +145,11 @@ def test_publishing_writes_over_nothing(tmp_path):
     with pytest.raises(SystemExit, match="not an empty folder"):
         SERVE["publish"](SERVE["site_files"](PAGE / "index.html"), tmp_path)
     assert (tmp_path / "index.html").read_text() == "mine"
+
+
+def test_the_credits_are_published_with_the_weights_that_need_them(site, tmp_path):
+    with build_opener(ProxyHandler({})).open(site + "LICENSE-OPEN-WEIGHTS") as response:
+        assert response.read() == (PAGE.parents[1] / "LICENSE-OPEN-WEIGHTS").read_bytes()
+    (tmp_path / "own.onnx").write_text("model: None are stated")
+    SERVE["publish"](SERVE["site_files"](tmp_path / "own.onnx"), tmp_path / "own")
+    assert not (tmp_path / "own" / "LICENSE-OPEN-WEIGHTS").exists()

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 HERE = Path(__file__).parent
 RUNTIME = HERE / "node_modules" / "onnxruntime-web" / "dist"
 RUNTIME_FILES = ("ort.wasm.min.mjs", "ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm")
+CREDITS = HERE.resolve().parents[1] / "LICENSE-OPEN-WEIGHTS"
 
 
 def site_files(model):
@@ -74,6 +75,9 @@ def publish(files, folder):
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         sys.exit(f"{folder} is not an empty folder. Remove it, or choose another.")
     try:
+        # The terms in a model's metadata name the credits if they must go with it.
+        if CREDITS.name.encode() in files["model.onnx"].read_bytes():
+            files = files | {CREDITS.name: CREDITS}
         for name, source in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, folder / name)
