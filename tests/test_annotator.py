@@ -127,6 +127,17 @@ def test_the_command_labels_a_folder_from_nothing_and_learns(desk, folder):
     assert_allclose(lineament.read_dataset(folder).shapes, exported.shapes)
 
 
+def test_a_click_that_defines_no_landmark_is_warned_of(desk, folder):
+    tab = desk.start(folder)
+    first, second = LEAVES[0].points[:2]
+    tab.click(first, second, first + 0.5)
+    assert tab.text("#message.error").startswith("No landmark was added: that chose point 1.")
+    tab.page.get_by_role("button", name="Add a landmark").click()
+    tab.settle()
+    tab.click(first + 0.5)
+    assert distance(tab.points, np.array([first, second, first + 0.5])) < 2 * A_CLICK
+
+
 def test_labels_follow_a_renamed_image_and_not_its_name(desk, folder, leaf_model):
     tab = desk.start(folder, model=leaf_model)
     accepted = tab.points

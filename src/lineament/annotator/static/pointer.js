@@ -119,7 +119,9 @@ function click(drag, event) {
   else if (!chooses(drag)) place(view.toImage(drag.from), event.shiftKey);
   else {
     chooseGrabbed(drag.grabbed);
-    if (editing()) inputHere(() => say(`That chose point ${labelOf(state.landmark)}. To add a landmark so near it, zoom in.`));
+    // If this goes unseen, every later landmark gets the wrong number.
+    const advice = 'To add one so near it, zoom in, or first press "Add a landmark".';
+    if (editing()) inputHere(() => say(`No landmark was added: that chose point ${labelOf(state.landmark)}. ${advice}`, true));
   }
 }
 
