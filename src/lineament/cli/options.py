@@ -28,7 +28,10 @@ Threshold = Annotated[
 AnyRotation = Annotated[
     bool, typer.Option("--any-rotation", help="Find sideways and upside-down faces too.")
 ]
-MaxFaces = Annotated[int | None, typer.Option(min=1, help="Keep only the largest faces.")]
+MaxFaces = Annotated[
+    int | None,
+    typer.Option(min=1, help="Keep only this many: the largest faces, or the best other objects."),
+]
 Jobs = Annotated[
     int | None, typer.Option("--jobs", "-j", min=1, max=1024, help="Cores to use. By default, all.")
 ]
