@@ -194,3 +194,9 @@ def test_a_mistyped_input_leaves_the_list_of_crops_alone(run):
     status, _, err = run("crop phtoo.jpg -o out --size 32")
     assert (status, Path("out/crops.jsonl").read_bytes()) == (1, before)
     assert "cannot read phtoo.jpg" in err
+
+
+def test_show_without_draw_says_what_to_add(run):
+    status, _, err = run("find photo.jpg --show eyes")
+    assert status == 1
+    assert "also give draw" in err

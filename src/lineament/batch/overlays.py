@@ -36,7 +36,7 @@ def style_of(show: str | Iterable[str], model: Model, *, ellipses: bool, is_draw
         if name not in _PARTS:
             raise LineamentError(f"cannot show {name!r}: choose from {', '.join(_PARTS)}")
     if names and not is_drawn:
-        raise LineamentError("show adds to overlays, and draw names no place for them")
+        raise LineamentError("show adds to the overlays, so also give draw, which saves them")
     if names and not model.scheme.is_face:
         _log.warning("Only faces have a mesh and eyes to show, and %s is not of faces.", model.name)
     return {"ellipses": ellipses} | {part: part in names for part in _PARTS}
