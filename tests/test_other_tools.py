@@ -148,6 +148,29 @@ def test_a_crowd_is_no_sample_and_is_written_back(read, tmp_path):
     assert json.loads((tmp_path / "b.json").read_bytes())["annotations"][1]["iscrowd"] == 1
 
 
+def test_a_crowd_goes_with_its_image(read, tmp_path):
+    document = coco()
+    document["images"].append({"id": 8, "file_name": "b.png"})
+    document["annotations"].append({"id": 2, "image_id": 8, "iscrowd": 1})
+    dataset = read("a.json", json.dumps(document))
+    (first,) = dataset.where(lambda sample: sample.labelled)
+    new = Sample(tmp_path / "c.png", first.points)  # It takes the id that b.png had.
+    lineament.write_dataset(dataset.with_samples([first, new]), tmp_path / "b.json")
+    annotations = json.loads((tmp_path / "b.json").read_bytes())["annotations"]
+    assert [(one["image_id"], one["iscrowd"]) for one in annotations] == [(7, 0), (8, 0)]
+
+
+def test_a_new_object_gets_the_category_that_has_its_points(read, tmp_path):
+    document = coco({"category_id": 5}, category={"id": 5})
+    document["categories"].insert(0, {"id": 1, "name": "tail", "keypoints": ["x", "y"]})
+    dataset = read("a.json", json.dumps(document))
+    new = Sample(blank(tmp_path / "c.png"), dataset[0].points)
+    lineament.write_dataset(dataset.with_samples([*dataset, new]), tmp_path / "b.json")
+    assert len(lineament.read_dataset(tmp_path / "b.json")) == 2
+    annotations = json.loads((tmp_path / "b.json").read_bytes())["annotations"]
+    assert [one["category_id"] for one in annotations] == [5, 5]
+
+
 def test_cocos_numbers_may_be_text(read):
     document = coco({"iscrowd": "0", "keypoints": list("122342")}, category={"skeleton": ["12"]})
     dataset = read("a.json", json.dumps(document))

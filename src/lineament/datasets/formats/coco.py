@@ -128,7 +128,8 @@ def _data_set(stream: JsonStream, path: Path, wanted: Scheme | None, links: Imag
     key = _key_of_points(document.first, wanted, path)
     names = _names(document, key, wanted, path)
     in_order = key == "keypoints" and list(names.places) == list(names.scheme.points)
-    extras = {"coco": (document.others, document.rest, names.scheme.points if in_order else ())}
+    points = names.scheme.points if in_order else ()
+    extras = {"coco": (document.others, document.rest, points)}
     return Labels(_samples(document, key, names, path, links), names.scheme, extras)
 
 
@@ -140,10 +141,8 @@ def _key_of_points(annotation: dict[str, Any], wanted: Scheme | None, path: Path
 
 
 def _names(document: _Document, key: str, wanted: Scheme | None, path: Path) -> PointNames:
-    categories = [c for c in document.others.get("categories") or () if c.get(key)]
-    categories = [c for c in categories if str(c.get("id")) in document.categories] or categories[
-        :1
-    ]
+    listed = [c for c in document.others.get("categories") or () if c.get(key)]
+    categories = [c for c in listed if str(c.get("id")) in document.categories] or listed[:1]
     if len({tuple(category[key]) for category in categories}) > 1:
         kinds = ", ".join(str(category.get("name")) for category in categories)
         raise DatasetError(f"{path}: {kinds} have different keypoints; keep one kind in the file")

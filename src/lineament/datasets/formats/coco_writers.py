@@ -1,6 +1,7 @@
 """Writing COCO's keypoint JSON, an entry a line."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import PurePosixPath
 from typing import Any
@@ -28,6 +29,9 @@ class _Ids:
         self._largest = 0
         self._new = 0
 
+    def __contains__(self, old: object) -> bool:
+        return str(old) in self._taken
+
     def reserve(self, old: object) -> tuple[object, int]:
         """A ticket for `final`."""
         if old is None or str(old) in self._taken:
@@ -49,9 +53,14 @@ class _CocoFile(Writer):
         others, rest, points = self.extras.get("coco", ({}, [], ()))
         return others, rest, points == self.scheme.points and bool(others.get("categories"))
 
+    @cached_property
     def category_id(self) -> object:
+        """Of the source's category with these points. It may list others that it never uses."""
         others, _, same = self.kept()
-        return next((c["id"] for c in others["categories"] if c.get("keypoints")), 1) if same else 1
+        listed = [c for c in others["categories"] if c.get("keypoints")] if same else []
+        own = [c for c in listed if tuple(map(str, c["keypoints"])) == self.scheme.points]
+        alike = [c for c in listed if len(c["keypoints"]) == len(self.scheme)]
+        return next((category["id"] for category in own + alike), 1)
 
     def keypoints(self, sample: Sample) -> list[float]:
         hidden = set(np.flatnonzero(sample.hidden).tolist())
@@ -90,6 +99,9 @@ class CocoWriter(_CocoFile):
                     (annotation_ids.reserve(old.get("id")), image_ticket, annotation)
                 )
 
+        # Those of images that have been left out would point at nothing, or at another image.
+        rest = [annotation for annotation in rest if annotation.get("image_id") in image_ids]
+
         def numbered(ticket: Any, image_ticket: Any, annotation: Entry) -> Entry:
             ids = {"id": annotation_ids.final(ticket), "image_id": image_ids.final(image_ticket)}
             return ids | annotation | ids
@@ -119,7 +131,7 @@ class CocoWriter(_CocoFile):
         )
         bbox = [round(float(side), 8) for side in (x0, y0, x1 - x0, y1 - y0)]
         keypoints = self.keypoints(sample)
-        annotation = {"category_id": self.category_id(), "iscrowd": 0, "area": bbox[2] * bbox[3]}
+        annotation = {"category_id": self.category_id, "iscrowd": 0, "area": bbox[2] * bbox[3]}
         annotation |= old | {"bbox": bbox, "keypoints": keypoints}
         annotation["num_keypoints"] = sum(map(bool, keypoints[2::3]))
         annotation.pop("lineament", None)
@@ -148,7 +160,7 @@ class CocoResultsWriter(_CocoFile):
         return {
             "image_id": image.get("id", int(stem) if stem.isdecimal() else stem),
             "file_name": name,
-            "category_id": old.get("category_id", self.category_id()),
+            "category_id": old.get("category_id", self.category_id),
             "keypoints": self.keypoints(sample),
             "score": 1.0 if sample.confidence is None else sample.confidence,
             "lineament": details_beside_flags(sample),
