@@ -400,3 +400,14 @@ def test_an_emptied_labelme_file_is_named(tmp_path, caplog):
     (tmp_path / "b.json").write_text("")
     assert len(lineament.read_dataset(tmp_path)) == 1
     assert "b.json, which is empty" in caplog.text
+
+
+def test_results_never_replace_a_deeplabcut_projects_labels(tmp_path, portrait):
+    labels = tmp_path / "CollectedData_Ann.csv"
+    put(labels, DLC)
+    before = labels.read_bytes()
+    Image.fromarray(portrait).save(tmp_path / "a.png")
+    for job in (lineament.find_to_file, lineament.track_to_file):
+        with pytest.raises(lineament.LineamentError, match="DeepLabCut project's labels"):
+            job(tmp_path / "a.png", labels)
+    assert labels.read_bytes() == before

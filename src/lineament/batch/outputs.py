@@ -14,6 +14,7 @@ from lineament.core.errors import LineamentError
 from lineament.core.files import is_stream, real, replacing, writing
 from lineament.core.locks import sole_writer
 from lineament.core.text import encoded
+from lineament.datasets.registry import DEEPLABCUT_LABELS
 from lineament.images import read
 from lineament.images.video_file import VIDEO_SUFFIXES
 
@@ -49,6 +50,10 @@ def require_fitting_name(path: Path) -> None:
             f"refusing to write over {path}, which names an image or video: overlays go to --draw"
         )
     if os.path.isfile(path) and not is_stream(path):  # noqa: PTH113  It never raises.
+        if real(path).name.startswith(DEEPLABCUT_LABELS):
+            raise LineamentError(
+                f"refusing to write over {path}, which holds a DeepLabCut project's labels"
+            )
         try:
             read.image_size(path)
         except LineamentError:

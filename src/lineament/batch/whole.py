@@ -20,7 +20,9 @@ from lineament.datasets.registry import FORMATS
 from lineament.datasets.spool import Spool
 from lineament.datasets.writer import Writer
 
-_WRITERS = 8  # Threads. Each file waits for the disk, which serves many in the time of one.
+# Threads. A file must reach the disk before the ledger vouches for it, which rules out
+# `replace_each`; and the disk serves many in the time of one.
+_WRITERS = 8
 
 
 class WholeFile:

@@ -41,6 +41,7 @@ class Format:
         return resolve_name(f"lineament.datasets.formats.{part}")
 
 
+DEEPLABCUT_LABELS = "CollectedData_"  # How such a file's name begins, before the scorer.
 _EVERYTHING = ("names", "ids", "scales", "boxes")
 # Of those that share an ending, the first is meant by it.
 _RECORDS = (
@@ -198,7 +199,7 @@ _OF_OTHER_TOOLS = {
     ".ods": "a spreadsheet's",
     ".slp": "SLEAP's",
     ".tem": "PsychoMorph's",
-    ".txt": "bare text, which YOLO's data.yaml or its folder stands for",
+    ".txt": "bare text (save a table as CSV in UTF-8, and for YOLO give its data.yaml)",
     ".xls": "Excel's",
     ".xlsx": "Excel's",
 }

@@ -22,6 +22,7 @@ from lineament.datasets.dataset import Sample
 from lineament.datasets.formats.csv_writers import CsvWriter, is_plain_cell
 from lineament.datasets.labels import Labels, PointNames, require_size
 from lineament.datasets.links import ImageLinks, Link
+from lineament.datasets.registry import DEEPLABCUT_LABELS
 from lineament.datasets.spool import Spool
 from lineament.datasets.tables import Numbers, Table, csv_line, read_table, text_in
 from lineament.datasets.yaml_file import texts_in
@@ -30,7 +31,6 @@ from lineament.schemes import Scheme
 
 _log = logging.getLogger("lineament")
 LABELS_FOLDER = "labeled-data"
-_LABELS_FILE = "CollectedData_"  # And then the scorer.
 _UNIQUE = "single"  # The individual that has the body parts which belong to no animal.
 _SCORED = ("x", "y", "likelihood")
 
@@ -102,11 +102,13 @@ def read_project(
     scorer = texts_in(config.get("scorer", ""), "scorer", path)[:1]
     tables = files_in(path.parent / LABELS_FOLDER, [".csv"], recursive=True)
     tables = sorted(
-        (file for file in tables if file.name.startswith(_LABELS_FILE)), key=natural_order
+        (file for file in tables if file.name.startswith(DEEPLABCUT_LABELS)), key=natural_order
     )
-    files = [file for file in tables if [file.stem.removeprefix(_LABELS_FILE)] == scorer] or tables
+    files = [
+        file for file in tables if [file.stem.removeprefix(DEEPLABCUT_LABELS)] == scorer
+    ] or tables
     if not files:
-        raise DatasetError(f"{path}: found no {LABELS_FOLDER}/*/{_LABELS_FILE}*.csv beside it")
+        raise DatasetError(f"{path}: found no {LABELS_FOLDER}/*/{DEEPLABCUT_LABELS}*.csv beside it")
 
     def sheets() -> Iterator[_Sheet]:
         for file in files:
@@ -277,7 +279,11 @@ class LabelsWriter(CsvWriter):
     def _scorer(self, notes: dict[str, Any]) -> str:
         """DeepLabCut wants the one that the file is named after."""
         stem = self.path.stem if self.path else ""
-        named = stem.removeprefix(_LABELS_FILE).strip() if stem.startswith(_LABELS_FILE) else ""
+        named = (
+            stem.removeprefix(DEEPLABCUT_LABELS).strip()
+            if stem.startswith(DEEPLABCUT_LABELS)
+            else ""
+        )
         return named or notes.get("scorer") or "lineament"
 
     def _individuals(self, known: dict[str, None], rows: Spool, most: int) -> dict[str, None]:
