@@ -178,7 +178,7 @@ def absence(model, dataset, method):
 
 def following(model, video):
     """A flip is a turn of the line from tail to snout by over 90° since the mouse was last seen."""
-    tracker = lineament.Tracker(model, smoothing=False, max_faces=1)
+    tracker = lineament.Tracker(model, smoothing=False)
     frames = [tracker.update(frame.pixels, frame.time) for frame in lineament.Video(video)]
     fits = [fit for found in frames for fit in found]
     headings = np.array([fit["snout"] - fit["tailbase"] for fit in fits])

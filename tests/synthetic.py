@@ -5,6 +5,12 @@ import numpy as np
 
 from lineament import Dataset, Sample, Scheme
 from lineament.core.geometry import similarity, transform
+from lineament.features.cells import _WINDOW_LENGTH, LEVELS, CellFeatures
+from lineament.fitting.parts.expert import PartExpert
+from lineament.fitting.parts.framing import PartFraming
+from lineament.fitting.parts.network import PartNetwork
+from lineament.fitting.stage import Stage
+from lineament.shape.constellation import Constellation
 
 LEAF = Scheme(
     "leaf",
@@ -66,3 +72,23 @@ def arms(count, seed):
             cv2.circle(image, fixed[4], 5 * 16, 200, 1, cv2.LINE_AA, 4)
         samples.append(Sample(image, points))
     return Dataset(samples, ARM, "arms")
+
+
+def part_stages(shape):
+    """A search of the whole image and a closer look. Their weights are random, to save training."""
+    rng = np.random.default_rng(0)
+    count = len(shape)
+    projections = tuple(rng.normal(0, 0.2, (LEVELS, _WINDOW_LENGTH + 1, 3)))
+    outputs = rng.normal(0, (0.4, 0.1, 0.1), (count, 9, 3))
+    network = PartNetwork(
+        CellFeatures(projections), rng.normal(0, 0.4, (3 * LEVELS + 1, 8)), outputs
+    )
+    centred = (shape - shape.mean(axis=0)) * 0.7
+    modes = rng.normal(0, 6, (2 * count, 3))
+    constellation = Constellation(centred, modes @ modes.T + 4 * np.eye(2 * count))
+    searcher = PartExpert(network, 6.0, np.ones(count), searches=True, leash=30.0)
+    refiner = PartExpert(network, 4.0, rng.random(count), in_view=rng.normal(0, 1, (count, 2)))
+    return (
+        Stage(PartFraming(centred, 1, whole=120.0), searcher, (constellation,), rounds=3),
+        Stage(PartFraming(centred, 20), refiner, rounds=2),
+    )

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from synthetic import arms, distance, leaves
+from synthetic import arms, distance, leaves, part_stages
 
 import lineament
 from lineament import Dataset, RidgeSettings, Sample, Scheme
@@ -18,8 +18,10 @@ from lineament.evaluation.holdout import holdout_text, is_poor
 from lineament.features.backbone import Backbone
 from lineament.features.cells import CellFeatures, SparseCells, raw_levels
 from lineament.features.frames import Region
+from lineament.fitting.cascade import Cascade
 from lineament.fitting.handedness import is_mirrored, reflected
 from lineament.fitting.parts.framing import PartFraming
+from lineament.fitting.parts.search import PartSearch
 from lineament.shape.constellation import Constellation
 from lineament.shape.estimate import Estimate
 from lineament.training.data.split import further_folds, split_for_training
@@ -64,6 +66,37 @@ def test_a_pin_chooses_between_two_hands(arm_model):
         fit = arm_model.fit(image, start=start, pins={"hand": sample.points[2]})
         assert_array_equal(fit["hand"], sample.points[2])
         assert distance(fit["finger"], sample.points[3]) < 3
+
+
+def test_a_flexible_object_that_was_alone_in_training_is_found_once(arm_model, leaf_model):
+    """A mouse's head, its rump and its reflection were each reported as a mouse."""
+    pair = np.hstack([sample.image for sample in leaves(2, seed=5)])
+    unsure = Cascade(
+        leaf_model.cascade.mean,
+        part_stages(leaves(1, seed=0)[0].points)[:1],
+        replace(
+            leaf_model.cascade.calibration,
+            weights=np.tile([0, 0, 0, 0, 0, -9.0], (3, 1)),
+            bounds=np.zeros((2, 5)),
+        ),
+    )
+
+    def varying_by(share):
+        variances = leaf_model.shapes.variances
+        shapes = replace(leaf_model.shapes, variances=variances * 7 * share**2 / variances.sum())
+        return replace(leaf_model, search=PartSearch(unsure, np.ones(7)), shapes=shapes)
+
+    flexible = varying_by(0.04)
+    assert flexible.seeks_one
+    assert arm_model.seeks_one
+    for model, options, count in (
+        (flexible, {}, 1),
+        (flexible, {"max_faces": 5}, 2),
+        (varying_by(0.01), {}, 2),
+        (leaf_model, {}, 2),
+    ):
+        assert len(model.find(pair, **options)) == count
+        assert len(lineament.Tracker(model, **options).update(pair)) == count
 
 
 def test_a_model_with_parts_is_saved_and_tracks(arm_model):

@@ -1,5 +1,6 @@
 """A trained model: find objects, fit their landmarks, save and load."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -53,6 +54,7 @@ from lineament.model.registry import KINDS
 from lineament.schemes import Scheme
 from lineament.shape.pca import ShapeModel
 
+_FLEXIBLE = 0.02  # Of the size: how far points stray from the mean shape. A wing's stray 0.01.
 _WORTH_DETAIL = 1.5  # Times the object's size in the crop of `detail`.
 
 
@@ -177,7 +179,8 @@ class Model:
             faces, at the cost of some false ones. For other objects it is the least `confidence`
             of each but the best, 0.5 by default.
         max_faces : int, optional
-            Keep only this many, from the front of the list.
+            Keep only this many, from the front of the list. By default all are kept, or 1 if the
+            model `seeks_one`.
         any_rotation : bool
             Also find sideways and upside-down faces, at four times the cost.
         detector : str or callable, optional
@@ -393,7 +396,8 @@ class Model:
         least_logit = checked_logit(threshold)
         if detector is None and not self.scheme.is_face:
             least = threshold or CONFIDENT
-            return replace(self._object_finder, max_objects=max_faces, least_confidence=least)
+            most = max_faces or (1 if self.seeks_one else None)
+            return replace(self._object_finder, max_objects=most, least_confidence=least)
         return FaceFinder(
             submodels=self.submodels,
             # A model trained without negatives doubts all faces but those of its own data.
@@ -404,6 +408,21 @@ class Model:
             any_rotation=any_rotation,
             least_logit=least_logit,
         )
+
+    @property
+    def seeks_one(self) -> bool:
+        """Whether it finds and follows only one object, unless `max_faces` asks for more.
+
+        That is so of a flexible object that was alone in each training image, such as a mouse.
+        Parts of it, its shadow and its reflection could each pass for another.
+
+        Examples
+        --------
+        >>> lineament.load().seeks_one
+        False
+        """
+        deviation = math.sqrt(self.shapes.variances.sum() / len(self.scheme))
+        return self.search is not None and deviation > _FLEXIBLE
 
     @cached_property
     def submodels(self) -> Submodels:

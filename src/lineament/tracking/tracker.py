@@ -42,7 +42,8 @@ class Tracker:
         their fit, and carry a Bayesian ASM's prior between frames. Without it, each frame is
         measured on its own.
     max_faces : int, optional
-        Follow only this many, the largest when they are first seen.
+        Follow only this many, the largest when they are first seen. By default all are followed,
+        or 1 if the model `seeks_one`.
     min_face, threshold, detector, effort
         See `Model.find`.
     detect_every : float
@@ -80,7 +81,12 @@ class Tracker:
         check_seconds(detect_every=detect_every)
         check_effort(effort)
         self.model = chosen(model)
-        self._finder = self.model.finder(min_face, threshold=threshold, detector=detector)
+        sought = None  # The search must see past those that are being followed.
+        if self.model.seeks_one and detector is None:
+            max_faces = sought = 1 if max_faces is None else max_faces
+        self._finder = self.model.finder(
+            min_face, threshold=threshold, max_faces=sought, detector=detector
+        )
         self._roster = Roster(AppearanceModel(self.model.cascade.mean), max_faces, max_gap, OF_FITS)
         self._smoothing = smoothing
         self._detect_every = detect_every
