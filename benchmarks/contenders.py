@@ -13,7 +13,7 @@ from harness import tool, untimed
 import lineament
 from lineament.core.geometry import bounding_box
 from lineament.core.parallel import in_order
-from lineament.images.read import write_image
+from lineament.images.write import write_image
 from lineament.model.model import BUNDLED_MODELS
 from lineament.training.data.split import split_for_training
 

@@ -64,7 +64,7 @@ try:
         first, *others = islice(video, 2)
         if others:
             parser.error(f"{given.input} holds several pictures: give one photo, or write an .mp4")
-        blurred(first, threshold).save(given.blurred, quality=95)
+        lineament.write_image(given.blurred, np.asarray(blurred(first, threshold)))
     else:
         with video_writer(given.blurred) as add:
             for frame in video:

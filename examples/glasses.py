@@ -10,14 +10,14 @@ import lineament
 
 parser = argparse.ArgumentParser(description=__doc__)
 for name in ("photo", "output"):
-    parser.add_argument(name)
+    parser.add_argument(name, type=Path)
 given = parser.parse_args()
-if Path(given.output).resolve() == Path(given.photo).resolve():
-    parser.error("the output would overwrite the photo")
 try:
     faces = lineament.find(given.photo)
 except lineament.LineamentError as error:
     parser.error(str(error))
+if given.output.exists() and given.output.samefile(given.photo):
+    parser.error("the output would overwrite the photo")
 if not faces:
     parser.error(f"found no face in {given.photo}")
 
@@ -46,6 +46,6 @@ for face in faces:
             pen.line(ends, fill=255, width=round(0.3 * centimetre * ZOOM))
 photo.paste((120, 20, 30), mask=frames.reduce(ZOOM))
 try:
-    photo.save(given.output)
-except (OSError, ValueError) as error:
-    parser.error(f"cannot write {given.output}: {error}")
+    lineament.write_image(given.output, np.asarray(photo))
+except lineament.LineamentError as error:
+    parser.error(str(error))

@@ -4,21 +4,21 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import ImageColor
 
 import lineament
 
 parser = argparse.ArgumentParser(description=__doc__)
 for name in ("photo", "output"):
-    parser.add_argument(name)
+    parser.add_argument(name, type=Path)
 parser.add_argument("--colour", type=ImageColor.getrgb, default="seagreen", help="name or #rrggbb")
 given = parser.parse_args()
-if Path(given.output).resolve() == Path(given.photo).resolve():
-    parser.error("the output would overwrite the photo")
 try:
     faces = lineament.find(given.photo)
 except lineament.LineamentError as error:
     parser.error(str(error))
+if given.output.exists() and given.output.samefile(given.photo):
+    parser.error("the output would overwrite the photo")
 if not faces:
     parser.error(f"found no face in {given.photo}")
 
@@ -34,6 +34,6 @@ for face in faces:
         dyed = 0.7 * shading * given.colour[:3] * (1 - glint) + 255 * glint
         photo += iris * (dyed - photo)
 try:
-    Image.fromarray(photo.round().astype(np.uint8)).save(given.output)
-except (OSError, ValueError) as error:
-    parser.error(f"cannot write {given.output}: {error}")
+    lineament.write_image(given.output, photo.round().astype(np.uint8))
+except lineament.LineamentError as error:
+    parser.error(str(error))

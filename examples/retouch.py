@@ -4,20 +4,19 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 import lineament
 
 parser = argparse.ArgumentParser(description=__doc__)
 for name in ("photo", "output"):
-    parser.add_argument(name)
+    parser.add_argument(name, type=Path)
 given = parser.parse_args()
-if Path(given.output).resolve() == Path(given.photo).resolve():
-    parser.error("the output would overwrite the photo")
 try:
     faces = lineament.find(given.photo, effort=2)
 except lineament.LineamentError as error:
     parser.error(str(error))
+if given.output.exists() and given.output.samefile(given.photo):
+    parser.error("the output would overwrite the photo")
 if not faces:
     parser.error(f"found no face in {given.photo}")
 
@@ -27,6 +26,6 @@ for face in faces:
     for mask, gain in ((face.mask("lips"), (1.05, 0.7, 0.78)), (eyes, (1.2, 1.2, 1.2))):
         photo *= 1 + mask[..., None] * np.subtract(gain, 1)
 try:
-    Image.fromarray(photo.clip(0, 255).astype(np.uint8)).save(given.output)
-except (OSError, ValueError) as error:
-    parser.error(f"cannot write {given.output}: {error}")
+    lineament.write_image(given.output, photo.clip(0, 255).astype(np.uint8))
+except lineament.LineamentError as error:
+    parser.error(str(error))

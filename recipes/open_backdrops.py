@@ -9,7 +9,8 @@ from open_sets import cut_frames, made_once, require_open
 from scipy.spatial.transform import Rotation
 
 from lineament.core.warping import remap
-from lineament.images.read import images_in, write_image
+from lineament.images.read import images_in
+from lineament.images.write import write_image
 
 _PARTS = ["tune", *["train"] * 5]
 _WITH_FACES = Path(__file__).with_name("open_with_faces.txt")

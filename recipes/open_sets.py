@@ -15,7 +15,8 @@ from data import pick
 from PIL import Image
 
 import lineament
-from lineament.images.read import images_in, read_image, write_image
+from lineament.images.read import images_in, read_image
+from lineament.images.write import write_image
 
 _WITH_TEST = [*["test"] * 3, *["tune"] * 2, *["train"] * 15]
 WITHOUT_TEST = ["tune", *["train"] * 11]

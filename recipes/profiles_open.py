@@ -20,7 +20,8 @@ from lineament.core.geometry import bounding_box, invert, size_of, transform
 from lineament.core.warping import mirrored
 from lineament.head.fit import Head, fit_head, matrix_of
 from lineament.head.model import head_model
-from lineament.images.read import read_reduced, write_image
+from lineament.images.read import read_reduced
+from lineament.images.write import write_image
 from lineament.schemes.faces import IBUG68
 
 _RENDERS = {"train": 8000, "tune": 400}

@@ -24,7 +24,8 @@ from lineament.core.warping import warp_affine
 from lineament.datasets.curves import resampled
 from lineament.head.fit import Head, fit_head, matrix_of
 from lineament.head.model import head_model
-from lineament.images.read import read_image, read_reduced, write_image
+from lineament.images.read import read_image, read_reduced
+from lineament.images.write import write_image
 from lineament.schemes.faces import IBUG68
 
 _FACE, SIDE = 150, 360  # px

@@ -67,12 +67,21 @@ def test_a_mistake_gets_a_message_and_no_file(example, line, cause, capsys, tmp_
 
 
 @pytest.mark.parametrize("script", ["glasses.py", "retouch.py", "recolour.py"])
-@pytest.mark.parametrize("output", ["out", "absent/out.png"])
+@pytest.mark.parametrize("output", ["out", "photo.png/out.png"])
 def test_an_output_that_cannot_be_written_gets_a_message(example, portrait, script, output, capsys):
     Image.fromarray(portrait).save("photo.png")
     with pytest.raises(SystemExit):
         example(f"{script} photo.png {output}")
     assert f"cannot write {output}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("script", ["glasses.py", "retouch.py", "recolour.py"])
+def test_the_photo_is_not_overwritten_under_another_name(example, portrait, script, capsys):
+    Image.fromarray(portrait).save("photo.png")
+    Path("same.png").hardlink_to("photo.png")
+    with pytest.raises(SystemExit):
+        example(f"{script} photo.png same.png")
+    assert "would overwrite the photo" in capsys.readouterr().err
 
 
 def test_the_interview_says_how_to_get_pandas(example, monkeypatch):

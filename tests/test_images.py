@@ -464,3 +464,19 @@ def test_a_jpeg_is_reduced_alike_whoever_reads_its_header(
     ours, pillows = read_reduced(plain, longest), read_reduced(padded, longest)
     assert_array_equal(ours.pixels, pillows.pixels)
     assert ours[1:] == pillows[1:]
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        ("a.xyz", np.zeros((4, 4), np.uint8)),
+        ("a.psd", np.zeros((4, 4), np.uint8)),
+        ("a.jpg", np.zeros((4, 4, 4), np.uint8)),
+        ("a.png", np.zeros((4, 4, 3))),
+    ],
+)
+def test_pixels_that_cannot_be_saved_leave_the_earlier_file(name, pixels, tmp_path):
+    (tmp_path / name).write_bytes(b"earlier")
+    with pytest.raises(lineament.ImageError, match=f"cannot write .*{name}"):
+        lineament.write_image(tmp_path / name, pixels)
+    assert (tmp_path / name).read_bytes() == b"earlier"

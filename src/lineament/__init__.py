@@ -13,7 +13,7 @@ The methods descend from two papers, which the source cites by author and year:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # Names load on first use, so that importing is instant and `--help` needs no NumPy.
 _HOMES = {
@@ -40,6 +40,7 @@ _HOMES = {
     "head.pose": ["Pose"],
     "images.read": ["read_image"],
     "images.video": ["Video"],
+    "images.write": ["write_image"],
     "model.detect": ["FaceBox", "detect"],
     "model.drawing": ["draw"],
     "model.fit": ["Fit"],
@@ -93,6 +94,7 @@ if TYPE_CHECKING:  # The same names, for editors, type checkers and PyInstaller.
     from lineament.head.pose import Pose as Pose
     from lineament.images.read import read_image as read_image
     from lineament.images.video import Video as Video
+    from lineament.images.write import write_image as write_image
     from lineament.model.detect import FaceBox as FaceBox
     from lineament.model.detect import detect as detect
     from lineament.model.drawing import draw as draw

@@ -16,7 +16,8 @@ from lineament.annotator.study import Study, UnknownImageError, key_of
 from lineament.annotator.views import Views
 from lineament.core.errors import ImageError, LineamentError
 from lineament.datasets.annotations.database import Tab
-from lineament.images.read import encoded, read_image
+from lineament.images.read import read_image
+from lineament.images.write import encoded
 from lineament.model.model import Model
 
 _LOSSLESS_UP_TO = 2_000_000  # pixels

@@ -11,7 +11,8 @@ from lineament.batch.results import Result
 from lineament.core.errors import LineamentError
 from lineament.core.resampling import to_grey
 from lineament.features.sharpness import sharpness
-from lineament.images.read import encoded, read_image
+from lineament.images.read import read_image
+from lineament.images.write import encoded
 from lineament.model.fit import Fit
 from lineament.model.model import Model
 

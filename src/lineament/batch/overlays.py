@@ -18,7 +18,8 @@ from lineament.core.errors import ImageError, LineamentError
 from lineament.core.files import writing
 from lineament.datasets.dataset import Sample
 from lineament.eyes.window import cut_eyes
-from lineament.images.read import read_image, write_image
+from lineament.images.read import read_image
+from lineament.images.write import write_image
 from lineament.model.drawing import draw
 from lineament.model.fit import Fit
 from lineament.model.model import Model

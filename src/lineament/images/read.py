@@ -13,7 +13,6 @@ from PIL import Image, UnidentifiedImageError
 
 from lineament.core.arrays import Array, UInt8Array
 from lineament.core.errors import ImageError, missing_extra
-from lineament.core.files import write_atomically
 from lineament.core.listing import suffix_of, walk
 from lineament.core.resampling import to_grey
 from lineament.images import jpeg
@@ -253,17 +252,6 @@ def _identified(file: IO[bytes]) -> Iterator[Still]:
 
 def _is_dicom(start: bytes) -> bool:
     return start[_DICOM_MARK] == b"DICM" or _BARE_DICOM.match(start) is not None
-
-
-def encoded(pixels: UInt8Array, suffix: str) -> bytes:
-    buffer = io.BytesIO()
-    kind = Image.registered_extensions()[suffix.lower()]
-    Image.fromarray(pixels).save(buffer, kind, quality=92, compress_level=1)
-    return buffer.getvalue()
-
-
-def write_image(path: Path, pixels: UInt8Array) -> None:
-    write_atomically(path, encoded(pixels, path.suffix))
 
 
 def images_in(folder: Path, *, recursive: bool = False) -> list[Path]:
