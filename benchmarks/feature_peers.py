@@ -92,7 +92,7 @@ def _pins(sample):
 
 
 def report_floor(detector_ms, landmarks_ms):
-    """AVX2 does 32 16-bit multiply-adds a cycle, and reads 32 bytes. 512-bit VNNI doubles both."""
+    """AVX2 reads 32 bytes a cycle, and multiplies 64 of them. 512-bit VNNI doubles both."""
     width = 64 if get_host_cpu_features().get("avx512vnni") else 32
     hertz = _clock_rate()
     weights = sum(stage.expert.packed.weights.size for stage in lineament.load().cascade.stages)
@@ -101,13 +101,13 @@ def report_floor(detector_ms, landmarks_ms):
         ("Detector", _detector_products(), 3 * 640 * 480, detector_ms),
         ("Landmarks", weights, weights, landmarks_ms),
     ):
-        floor = 1000 * max(products, bytes_read) / width / hertz
+        floor = 1000 * max(products / 2, bytes_read) / width / hertz
         times = [significant(floor), significant(ms), f"{ms / floor:.1f}×"]
         rows.append([step, products / 1e6, bytes_read / 1e6, *times])
     header = ["Multiply-adds, millions", "MB read", "Floor, ms", "Measured, ms", "Over the floor"]
     table(
-        f"At {width} multiply-adds or bytes a cycle, and a measured {hertz / 1e9:.1f} GHz, the two "
-        "steps of `find` have these floors on a 640×480 photo:",
+        f"At {2 * width} multiply-adds or {width} bytes a cycle, and a measured "
+        f"{hertz / 1e9:.1f} GHz, the two steps of `find` have these floors on a 640×480 photo:",
         ["Step", *header],
         rows,
     )

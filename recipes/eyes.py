@@ -20,7 +20,7 @@ from lineament.core.progress import bars
 from lineament.eyes.gaze import Eyeball, from_corners
 from lineament.eyes.reader import CELLS, IRIS, NODES, OUTPUTS, POINTS, STRIDE, EyeReader
 from lineament.features.contrast import CONTRAST, MIDDLE
-from lineament.features.convolution import packed
+from lineament.features.convolution import Packed, packed
 from lineament.head.fit import fit_head
 from lineament.training.linear_models import logistic
 from lineament.training.neural.checkpoint import Checkpoint, digest_of
@@ -62,11 +62,7 @@ class EyeNetwork(nn.Module):
 
     def reader(self):
         """Uncalibrated."""
-        layers = (
-            packed(weights.permute(0, 2, 3, 1).numpy(force=True), biases.numpy(force=True))
-            for weights, biases in self.body.folded()
-        )
-        weights, biases = map(np.concatenate, zip(*layers, strict=True))
+        weights, biases, _ = Packed.joined(packed(*layer) for layer in self.body.folded())
         return EyeReader(
             weights, biases, np.array([1.0, 0.0]), Eyeball(1.0, np.zeros(3), np.ones(3))
         )

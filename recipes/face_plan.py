@@ -53,7 +53,7 @@ class LandmarkRun(NamedTuple):
 
 
 class DetectorRun(NamedTuple):
-    """It goes on from the run before. `sources` gives each one's share of the samples."""
+    """`sources` gives each one's share of the samples."""
 
     schedule: Schedule
     sources: Callable[[], dict[FaceSource, float]]
@@ -61,12 +61,12 @@ class DetectorRun(NamedTuple):
 
 
 class RescorerRun(NamedTuple):
-    """It learns from `mined`, as a detector run (counted from 1) and earlier rescorers see them."""
+    """It learns from `mined`, as the detector and its earlier rescorers see them."""
 
     kind: str
     schedule: Schedule
     mined: Callable[[], Sequence[SceneSet]]
-    proposer: int
+    seed: int = 0
 
 
 class TeacherRun(NamedTuple):
@@ -95,7 +95,7 @@ class Plan(NamedTuple):
     detector_name: str
     detector_file: str
     detector_card: dict[str, str]
-    detector_runs: Sequence[DetectorRun]
+    detector_run: DetectorRun
     rescorer_runs: Sequence[RescorerRun]
     least_proposed: float
     tuning: Callable[[], Sequence[Scene]]

@@ -49,42 +49,29 @@ def shortened(schedule, share):
 
 
 def detector_of(plan, work, share):
-    def first_stage(number, run, start):
+    def first_stage():
+        run = plan.detector_run
         sources = run.sources()
         samples = DetectorSamples(tuple(sources), tuple(sources.values()), run.masks)
-        return train_detector(
-            samples,
-            shortened(run.schedule, share),
-            start=start,
-            checkpoint=work / f"detector-{number}.pt",
-            progress=bars,
-        )
+        schedule = shortened(run.schedule, share)
+        return train_detector(samples, schedule, checkpoint=work / "detector.pt", progress=bars)
 
-    def later_stage(number, run, earlier):
-        proposer = with_rescorers(detectors[run.proposer], earlier)
-        samples = RescorerSamples.mine(run.kind, proposer, run.mined(), seed=0, progress=bars)
+    def later_stage(number, run, proposer):
+        samples = RescorerSamples.mine(run.kind, proposer, run.mined(), run.seed, bars)
         schedule = shortened(run.schedule, share)
         checkpoint = work / f"rescorer-{number}.pt"
-        rescorer = train_rescorer(samples, schedule, checkpoint=checkpoint, progress=bars)
-        return replace(proposer, rescorers=(*earlier, rescorer))
+        rescorer = train_rescorer(samples, schedule, run.seed, checkpoint, bars)
+        return replace(proposer, rescorers=(rescorer,))
 
-    def with_rescorers(detector, rescorers):
-        detector = replace(detector, rescorers=(), least_proposed=plan.least_proposed)
-        for rescorer in rescorers:
-            detector = with_rescorer(detector, rescorer, plan.tuning())
-        return detector
-
-    detectors = [None]
-    for number, run in enumerate(plan.detector_runs, start=1):
-        make = partial(first_stage, number, run, detectors[-1])
-        detectors.append(kept(work / f"detector-{number}.lineament", CnnDetector.load, make))
-    rescorers = ()
+    detector = kept(work / "detector.lineament", CnnDetector.load, first_stage)
+    detector = replace(detector, least_proposed=plan.least_proposed)
     for number, run in enumerate(plan.rescorer_runs, start=1):
-        make = partial(later_stage, number, run, rescorers)
-        rescorers = kept(work / f"rescorer-{number}.lineament", CnnDetector.load, make).rescorers
-    schedules = [run.schedule for run in (*plan.detector_runs, *plan.rescorer_runs)]
+        make = partial(later_stage, number, run, detector)
+        (rescorer,) = kept(work / f"rescorer-{number}.lineament", CnnDetector.load, make).rescorers
+        detector = with_rescorer(detector, rescorer, plan.tuning())
+    schedules = [run.schedule for run in (plan.detector_run, *plan.rescorer_runs)]
     card = plan.detector_card | {"recipe": command_of(plan), "settings": repr(schedules)}
-    return replace(with_rescorers(detectors[-1], rescorers), card=card)
+    return replace(detector, card=card)
 
 
 def averaged(model, other):

@@ -5,7 +5,7 @@ from functools import partial
 
 import open_scenes
 import open_sets
-from face_plan import NETWORK, DetectorRun, Faces, LandmarkRun, Plan, RescorerRun, around
+from face_plan import HARD, NETWORK, DetectorRun, Faces, LandmarkRun, Plan, RescorerRun, around
 from open_labels import labelled_faces
 from profiles_open import open_profiles, restaged_profiles, turned_faces
 
@@ -15,7 +15,9 @@ from lineament.training.neural.detector_samples import FaceSource
 from lineament.training.neural.rescorer_samples import SceneSet
 
 SETTINGS = replace(
-    NETWORK, schedule=Schedule(views=900_000, reuse=5, batch=512, rate=4e-3, decay=0.1, muon=True)
+    NETWORK,
+    augmentation=replace(HARD, bend=0.7, morph=0.3, gape=0.08),
+    schedule=Schedule(views=1_700_000, reuse=5, batch=512, rate=3e-3, decay=0.1, muon=True),
 )
 _TERMS = "Any use, commercial too, with the credits in LICENSE-OPEN-WEIGHTS"
 _LABELS = (
@@ -33,19 +35,16 @@ def plan(data, work):
         detector_name="open",
         detector_file="open-detector",
         detector_card=card | {"name": "open-detector"},
-        detector_runs=[
-            DetectorRun(
-                Schedule(views=700_000, reuse=4, batch=128, rate=5e-3, decay=0.05, muon=True),
-                partial(_sources, data, work),
-                masks=0.1,
-            )
-        ],
+        detector_run=DetectorRun(
+            Schedule(views=700_000, reuse=5, batch=128, rate=4e-3, decay=0.05, muon=True),
+            partial(_sources, data, work),
+            masks=0.1,
+        ),
         rescorer_runs=[
             RescorerRun(
                 "quick",
                 Schedule(views=1_200_000, reuse=2, batch=256, rate=4e-3, decay=0.1, muon=True),
                 partial(_mined, data, work),
-                proposer=1,
             )
         ],
         least_proposed=-1.5,

@@ -73,7 +73,7 @@ _SETS = (
     "2016) and of masked faces (Ge et al. 2017); MUCT (Milborrow, Morkel and Nicolls 2010); and "
     "backgrounds (J. Söderberg's haarcascade-negatives)"
 )
-_THINGS = "Its last stage also saw the open pictures of things, places and hands that open68's did"
+_THINGS = "It also saw the open pictures of things, places and hands that open68's did"
 _LABELLED = (
     "Also CFP's frontal photos, YouTube Faces (Wolf et al. 2011), FairFace (Kärkkäinen and Joo "
     "2021) and SFHQ-T2I's generated faces (Beniaguev). The points of all but 300-W and CFP's "
@@ -100,32 +100,31 @@ def plan(data, work):
         detector_name="network",
         detector_file="detector",
         detector_card={"name": "detector", "data": f"{_SETS}. {_THINGS}", "terms": _TERMS},
-        detector_runs=[
-            DetectorRun(
-                Schedule(views=6_500_000, reuse=8, batch=512, rate=4e-3, decay=0.05),
-                partial(_plain_sources, data),
-            ),
-            DetectorRun(
-                Schedule(views=700_000, reuse=4, batch=256, rate=1e-3, decay=0.05),
-                partial(_hard_sources, data),
-                masks=0.03,
-            ),
-        ],
+        detector_run=DetectorRun(
+            Schedule(views=1_250_000, reuse=5, batch=128, rate=4e-3, decay=0.05, muon=True),
+            partial(_sources, data, work),
+            masks=0.03,
+        ),
         rescorer_runs=[
             RescorerRun(
                 "quick",
-                Schedule(views=3_000_000, reuse=2, batch=256, rate=3e-3, decay=0.1),
-                partial(_mined, data),
-                proposer=1,
+                Schedule(views=1_200_000, reuse=2, batch=256, rate=4e-3, decay=0.1, muon=True),
+                partial(_mined, data, work),
             ),
             RescorerRun(
                 "thorough",
-                Schedule(views=1_700_000, reuse=1.6, batch=256, rate=4e-3, decay=0.15, muon=True),
-                partial(_mined_with_things, data, work),
-                proposer=2,
+                Schedule(views=2_200_000, reuse=1.6, batch=256, rate=4e-3, decay=0.15, muon=True),
+                partial(_mined, data, work),
+            ),
+            # A second opinion on what is still in doubt, from one that has seen more masks.
+            RescorerRun(
+                "thorough",
+                Schedule(views=1_600_000, reuse=1.6, batch=256, rate=4e-3, decay=0.15, muon=True),
+                partial(_mined_with_more_masks, data, work),
+                seed=1,
             ),
         ],
-        least_proposed=-1.6,
+        least_proposed=-2.5,
         tuning=lambda: _boxed(data, "tune") + backgrounds(data, "tune"),
     )
 
@@ -211,37 +210,43 @@ def _taught(data, work, teacher, again):
     return joblib.load(path)
 
 
-def _plain_sources(data):
+def _sources(data, work):
+    def whole(scenes):
+        return FaceSource.of_scenes(Scenes.read(scenes, longest_side=1024))
+
+    full_size = crowds(data, "train")
+    names = {scene.image.stem for scene in full_size}
+    small = [scene for scene in wider(data, "train") if scene.image.stem not in names]
+    with_masks = Scenes.read(_at_brows(masked(data, "train")))
     return {
-        FaceSource.of_scenes(Scenes.read(_at_brows(wider(data, "train")))): 0.55,
-        FaceSource.of_scenes(Scenes.read(backgrounds(data, "train"))): 0.15,
-        FaceSource.of_landmarks(_wild(data)[0]): 0.26,
-        FaceSource.of_landmarks(_studio(data)): 0.04,
+        whole(_at_brows(full_size)): 0.45,
+        whole(_at_brows(small)): 0.09,
+        FaceSource.of_scenes(with_masks): 0.14,
+        whole(backgrounds(data, "train") + _things(data, work)): 0.09,
+        FaceSource.of_landmarks(_wild(data)[0]): 0.16,
+        FaceSource.of_landmarks(_studio(data)): 0.015,
+        FaceSource.of_landmarks(completed_profiles(data, "train")): 0.055,
     }
 
 
-def _hard_sources(data):
-    return {
-        FaceSource.of_scenes(Scenes.read(_at_brows(crowds(data, "train")))): 0.48,
-        FaceSource.of_scenes(Scenes.read(_at_brows(masked(data, "train")))): 0.17,
-        FaceSource.of_scenes(Scenes.read(backgrounds(data, "train"))): 0.1,
-        FaceSource.of_landmarks(_wild(data)[0]): 0.18,
-        FaceSource.of_landmarks(completed_profiles(data, "train")): 0.07,
-    }
-
-
-def _mined(data):
+def _mined(data, work):
     wild = around((sample.image, sample.points) for sample in wild_faces(data))
     return [
         SceneSet(_boxed(data, "train"), passes=4, is_complete=True),
         SceneSet(backgrounds(data, "train"), passes=12, is_complete=True),
+        SceneSet(_things(data, work), passes=3, is_complete=True),
         SceneSet(around(profiles(data, "train").items()), passes=3, is_complete=False),
         SceneSet(wild, passes=2, is_complete=False),
     ]
 
 
-def _mined_with_things(data, work):
+def _mined_with_more_masks(data, work):
+    with_masks = _at_brows(masked(data, "train", "HaveMask"))
+    return [*_mined(data, work), SceneSet(with_masks, passes=10, is_complete=False)]
+
+
+def _things(data, work):
+    """Open pictures with no face."""
     things = open_backdrops.backdrops(data, work, "train")
     things += open_backdrops.hands(data, "train")[::4]
-    empty = [Scene(image, []) for image in things]
-    return [*_mined(data), SceneSet(empty, passes=3, is_complete=True)]
+    return [Scene(image, []) for image in things]

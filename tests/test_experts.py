@@ -178,9 +178,11 @@ def test_the_detectors_integers_are_what_pytorch_computes():
         for _ in range(30):  # So that batch norm keeps every layer's outputs lively.
             network.predict(canvas)
         expected = network.eval().predict(canvas)[0].permute(1, 2, 0).numpy()
-    assert_allclose(
-        network.convolutions().cells(canvas[0].numpy())[..., :14] / UNIT, expected, atol=0.008
-    )
+    cells = network.convolutions(canvas).cells(canvas[0].numpy())
+    # Each of the ten layers adds a little noise, as it is rounded to bytes.
+    errors = (cells[..., :14] / UNIT - expected) / expected.std(axis=(0, 1))
+    assert np.sqrt(np.mean(errors**2)) < 0.12
+    assert np.abs(errors).max() < 0.6
 
 
 def test_a_trained_stage_exports_what_pytorch_computes():

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graph_rig import Exported, part_stages, session_of
+from graph_rig import Exported, session_of
 from numpy.testing import assert_allclose
 from PIL import Image
-from synthetic import distance, leaves
+from synthetic import distance, leaves, part_stages
 
 import lineament
 from lineament.features.backbone import Backbone
@@ -62,6 +62,15 @@ def test_it_finds_what_the_library_finds(faces, group):
         scale = np.linalg.norm(fit.pose.matrix[0, :3])
         assert distance(result["pupils"][row], fit.pupils) < 0.03 * scale
         assert_allclose(result["pose"][row], fit.pose.matrix, atol=0.02 * scale)
+
+
+def test_min_face_leaves_out_what_the_library_does(group, tmp_path):
+    exported = Exported(lineament.load(), tmp_path / "large.onnx", min_face=0.07)
+    fits = lineament.find(group, min_face=0.07)
+    assert len(fits) == 2
+    assert_same(exported(group), fits)
+    smallest = lineament.find(group)[-1]
+    assert exported(group, boxes=[smallest.box])["origin"].tolist() == [0]
 
 
 def test_a_crowd_of_small_faces_earns_a_finer_scan(faces, portrait):

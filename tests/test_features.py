@@ -3,13 +3,16 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.ndimage import map_coordinates
 from scipy.signal import correlate
 
 from lineament.core.geometry import similarity, transform
 from lineament.core.resampling import reduce
-from lineament.features.convolution import UNIT, packed
+from lineament.features.byte_layers import ByteLayers
+from lineament.features.convolution import UNIT, Packed, packed
 from lineament.features.dense_hog import dense_hog
 from lineament.features.frames import AlignedCrop, Framing, Region
 from lineament.features.gradient2d import Gradient2d
@@ -170,6 +173,35 @@ def test_the_hourglass_reads_the_middle_of_a_crop_at_a_standard_contrast(shape):
     assert_allclose(corner, (np.array(shape[::-1]) - 192) / 2)
 
 
+@given(st.integers(2, 40), st.integers(2, 40), st.floats(0.7, 2.5))
+def test_resizing_is_bilinear_sampling(height, width, scale):
+    image = np.random.default_rng(height).integers(0, 256, (height, width), np.uint8)
+    small = reduce(image, scale)
+    if max(np.divide(image.shape, small.shape)) <= 1.6:  # Or it may have been halved first.
+        exact = cv2.resize(image.astype(np.float32), small.shape[::-1])
+        # A sample may be 1/128 of a pixel off along each axis.
+        assert_allclose(small, exact, rtol=0, atol=0.5 + 2 * 255 / 128)
+        assert np.abs(small - exact).mean() < 1.5
+
+
+def in_floats(nodes, layers, grey):
+    """Each node's [y, x, channel] value, from grey levels less 128."""
+    rows = len(grey) // 2
+    values = [grey.reshape(rows, 2, -1, 2).swapaxes(1, 2).reshape(rows, -1, 4) - 128.0]
+    for node, (weights, biases) in zip(nodes, layers, strict=True):
+        pads = ((node.side - 1) // 2, node.side // 2)
+        source = np.pad(values[node.source], (pads, pads, (0, 0)))
+        value = np.dstack([correlate(source, taps, "valid") for taps in weights]) + biases
+        value = value[:: node.stride, :: node.stride]
+        if node.relu:
+            value = np.maximum(value, 0)
+        if node.plus is not None:
+            zoom = len(values[node.plus]) // len(value)
+            value = np.maximum(value.repeat(zoom, 0).repeat(zoom, 1) + values[node.plus], 0)
+        values.append(value)
+    return values[1:]
+
+
 @pytest.mark.parametrize("shape", [(8, 4), (24, 44)])
 def test_a_network_is_its_nodes_in_floats(shape):
     nodes = (
@@ -182,24 +214,53 @@ def test_a_network_is_its_nodes_in_floats(shape):
     )
     rng = np.random.default_rng(1)
     grey = rng.integers(0, 256, shape, np.uint8)
-    blocks = grey.reshape(shape[0] // 2, 2, -1, 2).swapaxes(1, 2).reshape(shape[0] // 2, -1, 4)
-    values = [(blocks - 128.0) / 128]
-    layers = []
-    for node in nodes:
-        weights = rng.integers(-200, 200, (node.outputs, node.side, node.side, node.inputs)) / 2048
-        biases = rng.normal(0, 0.2, node.outputs)
-        layers.append(packed(weights, biases))
-        pads = ((node.side - 1) // 2, node.side // 2)
-        source = np.pad(values[node.source], (pads, pads, (0, 0)))
-        value = np.dstack([correlate(source, taps, "valid") for taps in weights]) + biases
-        value = value[:: node.stride, :: node.stride]
-        if node.relu:
-            value = np.maximum(value, 0)
-        if node.plus is not None:
-            zoom = len(values[node.plus]) // len(value)
-            value = np.maximum(value.repeat(zoom, 0).repeat(zoom, 1) + values[node.plus], 0)
-        values.append(value)
+    layers = [
+        (
+            rng.integers(-200, 200, (node.outputs, node.side, node.side, node.inputs)) / 2048,
+            rng.normal(0, 0.2, node.outputs),
+        )
+        for node in nodes
+    ]
     levels = (np.arange(256, dtype=np.int16) - 128) * (UNIT // 128)
-    network = Network(nodes, levels, *map(np.concatenate, zip(*layers, strict=True)))
-    assert values[-1].std() > 0.2
-    assert_allclose(network.run(grey)[1:-1, 1:-1, :21] / UNIT, values[-1], rtol=0, atol=0.008)
+    network = Network(nodes, levels, Packed.joined(packed(*layer) for layer in layers))
+    layers[0] = layers[0][0] / 128, layers[0][1]
+    expected = in_floats(nodes, layers, grey)[-1]
+    assert expected.std() > 0.2
+    assert_allclose(network.run(grey)[1:-1, 1:-1, :21] / UNIT, expected, rtol=0, atol=0.008)
+
+
+BYTE_NODES = (
+    Node(0, 4, 32),
+    Node(1, 32, 32, stride=2),
+    Node(2, 32, 32, plus=2, relu=False),
+    Node(3, 32, 32, side=1, plus=1),
+    Node(4, 32, 16, side=2),
+    Node(5, 16, 21, relu=False),
+)
+
+
+@pytest.mark.parametrize("shape", [(8, 4), (24, 44)])
+def test_a_network_of_bytes_is_its_nodes_in_floats_to_a_few_percent(shape):
+    rng = np.random.default_rng(1)
+    grey = rng.integers(0, 256, shape, np.uint8)
+    layers = []
+    for node in BYTE_NODES:
+        weights = rng.normal(0, 0.1, (node.outputs, node.side, node.side, node.inputs))
+        layers.append((weights if node.source else weights / 50, rng.normal(0, 0.2, node.outputs)))
+    values = in_floats(BYTE_NODES, layers, grey)
+    usual = [value.reshape(-1, value.shape[2]).T for value in values]
+    network = ByteLayers.rounded(BYTE_NODES, layers, usual).network(BYTE_NODES)
+    errors = network.run(grey)[1:-1, 1:-1, :21] / UNIT - values[-1]
+    assert np.sqrt(np.mean(errors**2)) < 0.03 * values[-1].std()
+    assert np.abs(errors).max() < 0.12 * values[-1].std()
+
+
+def test_a_byte_that_is_too_large_is_held_and_does_not_wrap():
+    nodes = (Node(0, 4, 32, side=1), Node(1, 32, 32, side=1, plus=1), Node(2, 32, 1, 1, relu=False))
+    layers = [
+        (np.full((n.outputs, 1, 1, n.inputs), 1 / n.inputs), np.zeros(n.outputs)) for n in nodes
+    ]
+    usual = [np.full((node.outputs, 1), 20.0) for node in nodes]
+    network = ByteLayers.rounded(nodes, layers, usual).network(nodes)
+    outputs = [network.run(np.full((2, 2), grey, np.uint8))[1, 1, 0] for grey in (0, 132, 146, 255)]
+    assert_allclose(np.array(outputs) / UNIT, [0, 8, 20, 20], atol=0.3)

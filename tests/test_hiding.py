@@ -76,24 +76,6 @@ def test_the_chance_of_being_in_the_frame_is_the_normal_distributions():
     assert_allclose(chance_in_frame(points, covariance, (100, 100)), expected, atol=0.01)
 
 
-def test_the_detector_goes_on_from_where_it_was(portrait):
-    torch = pytest.importorskip("torch")
-    from lineament.detection.cnn import bundled_detector
-    from lineament.features.convolution import UNIT
-    from lineament.training.neural.detector import DetectorNetwork
-
-    trained = bundled_detector().network
-    canvas = np.ascontiguousarray(portrait[::4, ::4, 1])
-    images = torch.tensor(canvas[None])
-    network = DetectorNetwork()
-    network.take(trained, images)
-    expected = trained.cells(canvas)[..., :14] / UNIT
-    assert_allclose(network.convolutions().cells(canvas)[..., :14] / UNIT, expected, atol=0.1)
-    # In training too, where batch norm goes by the batch.
-    answers = network.predict(images)[0].permute(1, 2, 0).numpy(force=True)
-    assert np.abs(answers - expected).mean() < 0.03
-
-
 @pytest.mark.parametrize("name", ["face68", "deep68", "open68"])
 def test_a_covered_mouth_is_not_visible_and_the_eyes_are(name, portrait, face):
     covered = portrait.copy()

@@ -13,17 +13,25 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompileResult
 from numba.core.cpu import CPUContext
 from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
 from numba.np import arrayobj
 from numpy.testing import assert_array_equal
 
 import lineament
 from lineament.core import simd
+from lineament.core.dot_products import LARGEST_BYTE, add_products, add_two_pairs_products
 from lineament.core.jit import Inlined, inner, kernel
 from lineament.features.convolution import convolve
 
 M1 = "arm64-apple-darwin"
 LINUX_ARM = "aarch64-unknown-linux-gnu"
 LINUX_X86 = "x86_64-unknown-linux-gnu"
+FEATURES = {
+    "neoverse-n1": "+dotprod",
+    "x86-64-v3": "+avx2",
+    "alderlake": "+avx2,+avxvnni",
+    "znver4": "+avx2,+avx512bw,+avx512vnni",
+}
 
 
 @pytest.fixture
@@ -34,10 +42,9 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def spell_for(monkeypatch):
-    def choose(triple, is_wide=False):
-        spelling = simd._spelling(triple)
-        monkeypatch.setattr(simd, "_spelling", lambda _: spelling)
-        monkeypatch.setattr(simd, "_has_wide_registers", lambda _: is_wide)
+    def choose(triple, name="generic", features=""):
+        processor = simd.Processor(triple, name, features.split(","))
+        monkeypatch.setattr(simd._Emitter, "processor", processor)
 
     return choose
 
@@ -54,15 +61,15 @@ def test_vector_loads_are_covered_by_bounds_checks(offset):
 
 
 @pytest.mark.parametrize("triple", [LINUX_X86, M1])
-@pytest.mark.parametrize("kind", [np.int8, np.int16])
-@pytest.mark.parametrize("pairs", [1, 2])
+@pytest.mark.parametrize(("kind", "pairs"), [(np.int16, 1), (np.int16, 2), (np.int8, 2)])
 def test_pair_products_are_exact_in_both_spellings(triple, kind, pairs, spell_for):
     spell_for(triple)
-    multiply = simd.add_pair_products if pairs == 1 else simd.add_two_pairs_products
+    multiply = add_products if pairs == 1 else add_two_pairs_products
 
     @numba.njit
     def products(sums, weights, inputs, out):
-        simd.store_shorts(out, 0, multiply(simd.load(sums, 0), weights, 1, inputs, 1), 0, -99)
+        total = multiply(simd.load(sums, 0), weights, 1, inputs, 1)
+        simd.store_levels(out, 0, total, simd.zero_ints(), -99, False)
 
     rng = np.random.default_rng(0)
     weights = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, 33, kind, endpoint=True)
@@ -74,14 +81,36 @@ def test_pair_products_are_exact_in_both_spellings(triple, kind, pairs, spell_fo
     assert_array_equal(out, np.arange(16))
 
 
-def inner_loop(triple, processor, multiply):
+@pytest.mark.parametrize("features", ["", "+avx2", "+avxvnni", "+avx512bw,+avx512vnni", "+dotprod"])
+def test_byte_products_are_exact_in_every_spelling(features, spell_for):
+    triple, _, present = cpu_target.target_context.codegen().magic_tuple()
+    if features and not set(features.split(",")) <= set(present.split(",")):
+        pytest.skip(f"this processor lacks {features}")
+    spell_for(triple, features=features)
+
+    @numba.njit
+    def products(sums, weights, inputs, out):
+        total = add_products(simd.load(sums, 0), weights, 1, inputs, 1)
+        simd.store_levels(out, 0, total, simd.zero_ints(), -99, False)
+
+    weights = np.random.default_rng(0).integers(-127, 127, 65, np.int8, endpoint=True)
+    weights[1:9] = [127] * 4 + [-127] * 4
+    inputs = np.array([9, 9, LARGEST_BYTE, LARGEST_BYTE, 0, 77], np.int8)
+    exact = weights[1:].reshape(16, 4).astype(np.int64) @ inputs[2:]
+    out = np.empty(16, np.int16)
+    products((np.arange(16) - exact).astype(np.int32), weights, inputs.view(np.int16), out)
+    assert_array_equal(out, np.arange(16))
+
+
+def inner_loop(triple, processor, weights, multiply):
     """The convolution's busiest loop, as LLVM compiles it for another processor."""
     shorts = types.int16[::1]
     place = types.UniTuple(types.int64, 4)
     number = types.int64
     function = Inlined(convolve.py_func, fastmath=True)
+    ints = types.int32[::1]
     function.compile(
-        (shorts, place, place, number, number, number, shorts, number, types.int32[::1], number)
+        (shorts, place, place, *[number] * 4, weights[::1], number, ints, ints, number)
     )
     (compiled,) = function.overloads.values()
     binding.initialize_all_targets()
@@ -98,7 +127,7 @@ def inner_loop(triple, processor, multiply):
     passes.getModulePassManager().run(module, passes)
     blocks = re.split(r"(?m)^\.?(LBB\w+):", machine.emit_assembly(module))
     loops = [
-        re.findall(r"(?m)^\t([a-z]\w*)", body[: jump.end()])
+        re.findall(r"(?m)^\t(?:\{vex\}\s+)?([a-z]\w*)", body[: jump.end()])
         for label, body in zip(blocks[1::2], blocks[2::2], strict=True)
         if (jump := re.search(rf"{label}\b", body))
     ]
@@ -107,19 +136,26 @@ def inner_loop(triple, processor, multiply):
 
 @pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="the checks are in the loop")
 @pytest.mark.parametrize(
-    ("triple", "processor", "multiply", "multiplies", "most"),
+    ("triple", "processor", "weights", "multiply", "multiplies", "most"),
     [
-        (M1, "apple-m1", "smlal", 32, 45),
-        (LINUX_ARM, "generic", "smlal", 32, 45),
-        (LINUX_X86, "x86-64-v3", "pmaddwd", 8, 27),  # Of which 5 run the loop.
-        (LINUX_X86, "znver4", "vpdpwssd", 8, 22),
+        (M1, "apple-m1", types.int16, "smlal", 32, 45),
+        (LINUX_ARM, "generic", types.int16, "smlal", 32, 45),
+        (LINUX_X86, "x86-64-v3", types.int16, "pmaddwd", 8, 27),  # Of which 5 run the loop.
+        (LINUX_X86, "znver4", types.int16, "vpdpwssd", 8, 22),
+        # These do twice as many products in each turn.
+        (M1, "apple-m1", types.int8, "sdot", 16, 30),
+        (LINUX_ARM, "neoverse-n1", types.int8, "sdot", 16, 30),
+        (LINUX_ARM, "generic", types.int8, "sadalp", 16, 100),
+        (LINUX_X86, "x86-64-v3", types.int8, "pmaddubsw", 8, 36),
+        (LINUX_X86, "alderlake", types.int8, "vpdpbusd", 16, 40),  # Two turns at once,
+        (LINUX_X86, "znver4", types.int8, "vpdpbusd", 16, 40),  # as here.
     ],
 )
 def test_the_convolutions_inner_loop_is_short(
-    triple, processor, multiply, multiplies, most, spell_for
+    triple, processor, weights, multiply, multiplies, most, spell_for
 ):
-    spell_for(triple, is_wide=processor == "znver4")
-    loop = inner_loop(triple, processor, multiply)
+    spell_for(triple, processor, FEATURES.get(processor, ""))
+    loop = inner_loop(triple, processor, weights, multiply)
     print(f"{processor}: {len(loop)} instructions")
     assert sum(multiply in name for name in loop) == multiplies
     assert len(loop) <= most

@@ -58,7 +58,7 @@ def test_it_learns_from_mined_proposals_and_its_integers_are_what_pytorch_comput
         optimiser.zero_grad()
         network(is_face, squares).backward()
         optimiser.step()
-    rescorer = network.eval().rescorer()
+    rescorer = network.rescorer(squares)
     logits = np.array([rescorer.square_logit(square.copy()) for square in records["square"]])
-    assert_allclose(logits, network.predict(squares).numpy(force=True), atol=0.1)
+    assert_allclose(logits, network.predict(squares).numpy(force=True), rtol=0.02, atol=0.1)
     assert np.mean((logits > 0) == records["is_face"]) > 0.9

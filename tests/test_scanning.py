@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import lineament
 from lineament.core.boxes import box_overlaps, shares_of_smaller
+from lineament.detection.cnn import bundled_detector
 from lineament.detection.detection import Detection, Detector
 
 BLANK = np.zeros((480, 640), np.uint8)
@@ -52,6 +53,20 @@ def test_the_one_face_wanted_is_not_a_larger_echo(portrait, face):
     told = Told(square(x0 - size, y0 - size / 2, 3 * size, logit=3), Detection(face.box, 9.0))
     (found,) = lineament.find(portrait, max_faces=1, detector=told)
     assert box_overlaps(np.array([found.box]), np.array([face.box])) > 0.8
+
+
+def test_a_finer_scan_leaves_large_faces_to_the_first(portrait, face):
+    detector = bundled_detector()
+
+    def sees_it(detections):
+        boxes = np.reshape([one.box for one in detections if one.logit > 2], (-1, 4))
+        return (box_overlaps(boxes, 2 * np.array([face.box])) > 0.5).any()
+
+    size = face.box[2] - face.box[0]
+    twice = portrait.repeat(2, axis=0).repeat(2, axis=1)
+    assert sees_it(detector.detect(twice, size / 8))
+    assert not sees_it(detector.detect_small(twice, size / 8))
+    assert all(sees_it(detector.detect_small(twice, 2 * size / times)) for times in (1.5, 3, 5))
 
 
 @pytest.mark.parametrize(

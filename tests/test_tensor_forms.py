@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from graph_rig import compiled, part_stages
+from graph_rig import compiled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from synthetic import distance, leaves
+from synthetic import distance, leaves, part_stages
 
 import lineament
 from lineament.core import geometry_graph, resampling, resampling_graph
@@ -24,6 +24,7 @@ from lineament.eyes.reader import bundled_reader
 from lineament.eyes.reader_graph import pupils
 from lineament.eyes.window import cut_eyes
 from lineament.features import cells_graph
+from lineament.features.convolution import UNIT
 from lineament.features.dense_hog import dense_hog
 from lineament.features.frames import Framing, Region
 from lineament.features.hat import BlockHat, Hat
@@ -76,9 +77,7 @@ def test_grey_and_halving():
     def check(seed, shape, channels):
         image = np.random.default_rng(seed).integers(0, 256, (*shape, channels), np.uint8)
         grey = resampling.to_grey(image[..., 0].copy() if channels == 1 else image)
-        errors = greyed(image)[0][0, 0] - grey.astype(int)
-        assert np.abs(errors).max() <= 1
-        assert np.count_nonzero(errors) <= 0.05 * errors.size + 2
+        assert_array_equal(greyed(image)[0][0, 0], grey)
         assert_array_equal(greyed(np.dstack([grey] * channels))[0][0, 0], grey)
         assert_array_equal(halved(picture(grey))[0][0, 0], resampling.halve(grey))
 
@@ -92,7 +91,7 @@ def test_reducing():
     def check(seed, shape, in_128ths):
         grey = texture(seed, shape)
         expected = resampling.reduce(grey, in_128ths / 128)
-        assert_allclose(reduced(picture(grey), [in_128ths / 128])[0][0, 0], expected, atol=1)
+        assert_array_equal(reduced(picture(grey), [in_128ths / 128])[0][0, 0], expected)
 
     check()
 
@@ -204,8 +203,18 @@ def test_the_detectors_layout():
     check()
 
 
-def test_both_stages_of_the_detector(grey):
-    detector = bundled_detector()
+def test_a_network_of_bytes_gives_the_kernels_levels(grey):
+    network = bundled_detector().network._network
+    canvas = grey[:160, :192].copy()
+    run = compiled(lambda pictures: (form(network, pictures.reshape(1, 1, 160, 192)),), REAL)
+    cells = run(canvas - 128.0)[0][0].transpose(1, 2, 0)
+    assert_allclose(cells * UNIT, network.run(canvas)[1:-1, 1:-1], atol=0.51)
+
+
+# A rescorer's square is sampled in floats, and one level's difference shifts how its bytes round.
+@pytest.mark.parametrize(("rescorers", "tolerance"), [(0, 0.005), (None, 0.5)])
+def test_every_stage_of_the_detector(grey, rescorers, tolerance):
+    detector = replace(bundled_detector(), rescorers=bundled_detector().rescorers[:rescorers])
     detect = compiled(lambda grey, least: form(detector, Pyramid.of(grey), least), BYTES, REAL)
     doubted = []
 
@@ -219,10 +228,10 @@ def test_both_stages_of_the_detector(grey):
         for one, index in zip(expected, np.flatnonzero(logits > 2), strict=True):
             a, b, x, y = poses[index]
             half = np.hypot(a, b) / 2
-            assert logits[index] == pytest.approx(one.logit, abs=0.15)
-            assert_allclose((x - half, y - half, x + half, y + half), one.box, atol=0.3)
-            assert np.degrees(np.arctan2(b, a)) == pytest.approx(one.roll, abs=0.5)
-            assert_allclose(anchors[index], one.anchors.ravel(), atol=0.3)
+            assert logits[index] == pytest.approx(one.logit, abs=tolerance)
+            assert_allclose((x - half, y - half, x + half, y + half), one.box, atol=0.01)
+            assert np.degrees(np.arctan2(b, a)) == pytest.approx(one.roll, abs=0.01)
+            assert_allclose(anchors[index], one.anchors.ravel(), atol=0.01)
         doubted.extend(one for one in detector.proposals(image, smallest, 0) if not one.is_certain)
 
     check()

@@ -112,7 +112,7 @@ def test_the_detector_learns_where_boxes_are():
 
     scenes = [lineament.Scene(s.image, np.array([bounding_box(s.points)])) for s in leaves(24, 0)]
     samples = DetectorSamples((FaceSource.of_scenes(Scenes.read(scenes)),), (1.0,))
-    detector = train_detector(samples, Schedule(views=4000, reuse=3, batch=32, rate=5e-3))
+    detector = train_detector(samples, Schedule(4000, reuse=3, batch=32, rate=5e-3, muon=True))
     best = detector.detect(np.pad(NEW[0].image, ((0, 60), (200, 0)), "edge"), 40)[0]
     assert distance(np.reshape(best.box, (2, 2)).mean(axis=0), np.array([290, 97])) < 15
 

@@ -4,10 +4,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lineament.core import simd
-from lineament.core.arrays import Float32Array, Float64Array, UInt8Array
+from lineament.core.arrays import Array, Float32Array, Float64Array, UInt8Array
 from lineament.core.jit import fast_kernel, inner
 
-_LARGEST_RESIZE = 1.6  # Source pixels for each new one, beyond which bilinear sampling aliases.
+# Source pixels for each new one, beyond which bilinear sampling aliases. No two sides have just
+# this ratio, on which float32 and float64 could disagree.
+_LARGEST_RESIZE = 1.60001
+_SUBPIXELS = 128  # The places between two pixels at which `resize` can sample.
 _RED, _GREEN, _BLUE = 9798, 19235, 3735  # 0.299, 0.587 and 0.114, in 15 bits.
 _store_luma_of_rgb = simd.weigher(3, _RED, _GREEN, _BLUE)
 _store_luma_of_bgr = simd.weigher(3, _BLUE, _GREEN, _RED)
@@ -90,21 +93,52 @@ def reduce(grey: UInt8Array, scale: float) -> UInt8Array:
 
 @fast_kernel
 def resize(grey: UInt8Array, rows: int, columns: int) -> UInt8Array:
-    """Halved as far as need be, and then sampled. A side of 1 is padded to 2."""
-    to_source = np.empty((2, 3))
-    across, down = grey.shape[1] / columns, grey.shape[0] / rows
-    while min(across, down) > _LARGEST_RESIZE:
+    """Halved as far as need be, and then sampled. A side of 1 is padded to 2.
+
+    It is all in whole numbers, so that an exported model's detector reads just the same levels.
+    """
+    height, width = grey.shape
+    block = 1
+    while min(width / columns, height / rows) > _LARGEST_RESIZE * block:
         grey = halve(grey)
-        across, down = across / 2, down / 2
-    to_source[0, 0], to_source[0, 1], to_source[0, 2] = across, 0, across / 2 - 0.5
-    to_source[1, 0], to_source[1, 1], to_source[1, 2] = 0, down, down / 2 - 0.5
-    levels = warp_levels(grey, to_source, max(columns, 2), max(rows, 2))
-    resized = np.empty(levels.shape, np.uint8)
-    floats = simd.flat(levels)
-    rounded = simd.flat(resized)
-    for i in range(len(floats)):
-        rounded[i] = np.int32(floats[i] + np.float32(0.5))
+        block *= 2
+    lefts, across = _taps(columns, width, block, grey.shape[1])
+    tops, down = _taps(rows, height, block, len(grey))
+    resized = np.empty((len(tops), len(lefts)), np.uint8)
+    pairs = np.empty(grey.shape[1] - 1, np.uint32)  # Each level, with its neighbour's above it.
+    picked = np.empty(len(lefts), np.uint32)
+    u = np.uint32
+    # Three passes, so that the first and the last are vectorised.
+    for y in range(len(tops)):
+        top = np.uint64(tops[y])
+        bottom = top + np.uint64(1)
+        below = down[y]
+        above = u(_SUBPIXELS - below)
+        for x in range(len(pairs)):
+            own = u(grey[top, x] * above + grey[bottom, x] * below)
+            after = u(grey[top, x + 1] * above + grey[bottom, x + 1] * below)
+            pairs[x] = own | after << u(16)
+        for x in range(len(picked)):
+            picked[x] = pairs[lefts[x]]
+        for x in range(len(picked)):
+            total = u((picked[x] & u(0xFFFF)) * u(_SUBPIXELS - across[x]))
+            total += u((picked[x] >> u(16)) * across[x])
+            resized[y, x] = u(total + u(_SUBPIXELS**2 // 2)) // u(_SUBPIXELS**2)
     return resized
+
+
+@inner
+def _taps(count: int, whole: int, block: int, side: int) -> tuple[Array, Array]:
+    """For each of `count` samples across `whole` pixels: the block before it, and how far past."""
+    cells = np.empty(max(count, 2), np.uint32)
+    shares = np.empty(max(count, 2), np.uint32)
+    for i in range(len(cells)):
+        place = (2 * i + 1) * whole * (_SUBPIXELS // 2) // (count * block) - _SUBPIXELS // 2
+        place = min(max(place, 0), (side - 1) * _SUBPIXELS)
+        cell = min(place // _SUBPIXELS, side - 2)
+        cells[i] = cell
+        shares[i] = place - cell * _SUBPIXELS
+    return cells, shares
 
 
 @inner

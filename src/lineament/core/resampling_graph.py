@@ -19,12 +19,13 @@ from lineament.core.graph import (
     when,
     where,
 )
-from lineament.core.resampling import _LARGEST_RESIZE
+from lineament.core.resampling import _BLUE, _GREEN, _LARGEST_RESIZE, _RED, _SUBPIXELS
 
 _COARSEST = 40  # px. A pyramid ends at a level with no longer side than this.
 _MOST_LEVELS = 24
 _SCALES = 0.5 ** np.arange(_MOST_LEVELS)
-_LUMA = np.array([55, 108, 21, 0])  # Within 0.03 grey levels of BT.601, and no alpha.
+_LUMA = np.array([_RED, _GREEN, _BLUE, 0])
+_EXACTLY = 1 << 20  # A side that has been halved is a whole number of such parts of a pixel.
 _RUN = 16  # Pixels that are made together, as the channels of one cell.
 _XY = [3, 2]  # The axes of a picture.
 _ZERO = np.uint8(0)
@@ -35,31 +36,16 @@ def to_bytes(levels: Tensor) -> Tensor:
     return op("QuantizeLinear", levels, 1 - 2e-6, _ZERO, dtype=np.uint8)
 
 
-def _weighted_sums(runs: Tensor, kernel: Array, scale: float, signed: bool = True) -> Tensor:
-    """A convolution from bytes to bytes, which makes no copy in floats.
-
-    `runs` and the result have their channels last, as runtimes want them. `kernel` is (outputs,
-    inputs, rows), and it steps by its own height.
-    """
-    weights = kernel[..., None].astype(np.int8 if signed else np.uint8)
-    given = runs.transpose(0, 3, 1, 2), 1.0, _ZERO, weights, scale, weights.dtype.type(0)
-    sums = op("QLinearConv", *given, 1.0, _ZERO, strides=[kernel.shape[2], 1])
-    return sums.transpose(0, 2, 3, 1)
+def _divided(sums: Tensor, divisor: int) -> Tensor:
+    """`to_bytes` of whole numbers over a power of two, with no error."""
+    return op("QuantizeLinear", sums + 0.5, float(divisor), _ZERO, dtype=np.uint8)
 
 
 def _luma(colours: Tensor, channels: int) -> tuple[Tensor]:
-    """Of a whole number of runs."""
-    kernel = np.kron(np.eye(_RUN), _LUMA[:channels])[..., None]
-
-    def weigh(pixels: Tensor, signed: bool) -> tuple[Tensor]:
-        runs = pixels.reshape(1, 1, -1, channels * _RUN)
-        return (_weighted_sums(runs, kernel, 1 / float(_LUMA.sum()), signed),)
-
-    # Signed weights are three times as quick, but their sums overflow on x86 without VNNI. White
-    # shows whether they do, and a runtime settles that as it loads the file.
-    (white,) = weigh(as_tensor(np.full(channels * _RUN, 255, np.uint8)), signed=True)
-    is_exact = white.astype(np.float32).min() > 254
-    return when(is_exact, lambda: weigh(colours, True), lambda: weigh(colours, False))
+    """Of a whole number of runs. Each sum is small enough for float32 to hold exactly."""
+    weights = np.kron(np.eye(_RUN), _LUMA[:channels]).T
+    runs = colours.reshape(-1, channels * _RUN).astype(np.float32)
+    return (_divided(runs @ weights, int(_LUMA.sum()))[None, None],)
 
 
 def to_grey(image: Tensor) -> Tensor:
@@ -102,15 +88,36 @@ def halve(picture: Tensor) -> Tensor:
     even = op("Pad", picture.astype(np.uint8), more, mode="edge")
     runs = op("Squeeze", even.reshape(0, 0, 0, -1, 2 * _RUN), [0])
     kernel = np.kron(np.eye(_RUN), [1, 1])[..., None].repeat(2, axis=2)
-    half = _weighted_sums(runs, kernel, 0.25001)  # Halves go up, as they do in the kernel.
+    # From bytes to bytes, with the channels last as runtimes want them. Halves go up.
+    given = runs.transpose(0, 3, 1, 2), 1.0, _ZERO, kernel[..., None].astype(np.int8), 0.25001
+    half = op("QLinearConv", *given, np.int8(0), 1.0, _ZERO, strides=[2, 1]).transpose(0, 2, 3, 1)
     return half.reshape(0, 0, -1)[None].window([0, 0], (sides + 1) / 2, (2, 3))
 
 
 def resize(picture: Tensor, covered: Tensor, size: Tensor) -> Tensor:
-    """The first `covered` pixels, which need not be whole, sampled at `size`, in 8 bits."""
-    scales = concatenate([[1, 1], (size / covered * (1 + 5e-7))[[1, 0]]])
-    scaled = op("Resize", picture.astype(np.float32), None, scales, mode="linear")
-    return to_bytes(scaled).window([0, 0], size.astype(np.int64), _XY)
+    """The first `covered` pixels, which need not be whole, sampled at `size`, in 8 bits.
+
+    The operator Resize would round otherwise than the kernel, which a network of bytes magnifies.
+    """
+    spans = (covered * _EXACTLY).astype(np.int64).shares(2)
+    counts = size.astype(np.int64).shares(2)
+    for span, count in zip(spans[::-1], counts[::-1], strict=True):
+        picture = _rows_at(picture, span, count).transpose(0, 1, 3, 2)
+    return _divided(picture, _SUBPIXELS**2)
+
+
+def _rows_at(picture: Tensor, span: Tensor, count: Tensor) -> Tensor:
+    """`count` rows from the first `span` / _EXACTLY, each times _SUBPIXELS."""
+    last = picture.sides(2, 3) - 1
+    odds = counting(count).astype(np.int64) * 2 + 1
+    places = odds * span / (count * (2 * _EXACTLY // _SUBPIXELS)) - _SUBPIXELS // 2
+    places = places.clip(0).at_most(last * _SUBPIXELS)
+    cells = places / _SUBPIXELS
+    below = (places - cells * _SUBPIXELS).astype(np.float32)[:, None]
+    upper, lower = (
+        picture[:, :, at].astype(np.float32) for at in (cells, (cells + 1).at_most(last))
+    )
+    return upper * (_SUBPIXELS - below) + lower * below
 
 
 def reduce(picture: Tensor, scale: Tensor) -> Tensor:

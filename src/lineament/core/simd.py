@@ -1,13 +1,13 @@
 """Vectors for kernels, in portable LLVM: eight floats, or sixteen integer sums.
 
-LLVM fits them to the processor: AVX-512 with VNNI's dot products, AVX2, or NEON on Arm.
+LLVM fits them to the processor: AVX-512, AVX2, or NEON on Arm.
 
 Offsets count elements from the start of a contiguous array, whatever its shape. Numba's bounds
 checks do not see these loads and stores, so they make their own when checks are on.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -21,6 +21,7 @@ _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _SUMS = ir.VectorType(_INT, SUMS)
 _SHORTS = ir.VectorType(ir.IntType(16), SUMS)
+_PAIRED_BYTES = ir.VectorType(ir.IntType(16), SUMS // 2)
 _PRODUCTS = ir.VectorType(_INT, 2 * SUMS)
 
 
@@ -38,6 +39,14 @@ def _vector_model(manager: Any, vector: _Vector) -> Any:
 
 
 register_model(_Vector)(_vector_model)
+
+
+class Processor(NamedTuple):
+    """What the kernel is being compiled for, in LLVM's names."""
+
+    triple: str
+    name: str
+    features: list[str]
 
 
 class _Emitter:
@@ -78,18 +87,30 @@ class _Emitter:
         return self.builder.select(keep, values, limit)
 
     def saturated(self, sums: Any) -> Any:
-        """Sixteen int32 as the nearest int16."""
-        within = self.held(self.held(sums, "<", sums.type(32767)), ">", sums.type(-32768))
-        return self.builder.trunc(within, _SHORTS)
+        """Integers as the nearest of half their width."""
+        bits = sums.type.element.width // 2
+        limit = 1 << bits - 1
+        within = self.held(self.held(sums, "<", sums.type(limit - 1)), ">", sums.type(-limit))
+        return self.builder.trunc(within, ir.VectorType(ir.IntType(bits), sums.type.count))
 
     def neighbours_added(self, products: Any) -> Any:
-        even, odd = (self.pick(products, list(range(first, 2 * SUMS, 2))) for first in (0, 1))
+        count = products.type.count
+        even, odd = (self.pick(products, list(range(first, count, 2))) for first in (0, 1))
         return self.builder.add(even, odd)
 
     def call(self, name: str, *vectors: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
-        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v8f32")
+        """One of LLVM's functions of floats."""
+        return self.instruction(f"{name}.v8f32", _FLOATS, *vectors)
+
+    def instruction(self, name: str, result: Any, *vectors: Any) -> Any:
+        kind = ir.FunctionType(result, [vector.type for vector in vectors])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
         return self.builder.call(function, vectors)
+
+    @property
+    def processor(self) -> Processor:
+        triple, name, features = self.context.codegen().magic_tuple()
+        return Processor(triple, name, features.split(","))
 
 
 def _typed(result: Any, arguments: tuple[Any, ...], emit: Callable[[_Emitter], Any]) -> Any:
@@ -233,30 +254,49 @@ def zero_ints(_: Any) -> Any:
 
 
 @_intrinsic
-def store_shorts(_: Any, array: Any, offset: Any, sums: Any, shift: Any, floor: Any) -> Any:
-    """Sums as int16: shifted right, and held between `floor` and the largest."""
+def store_levels(
+    _: Any, array: Any, offset: Any, sums: Any, shifts: Any, floor: Any, as_bytes: Any
+) -> Any:
+    """Sums, shifted right and held between `floor` and the largest int16 or int8.
+
+    The array is of int16, each of which holds two bytes.
+    """
 
     def emit(e: _Emitter) -> Any:
-        shorts = e.saturated(e.builder.ashr(e.values[2], e.filled(_SUMS, e.cast(3, types.int32))))
+        shorts = e.saturated(e.builder.ashr(e.values[2], e.values[3]))
         shorts = e.held(shorts, ">", e.filled(_SHORTS, e.cast(4, types.int16)))
-        e.builder.store(shorts, e.pointer(0, types.int16, _SHORTS), align=2)
+        with e.builder.if_else(e.cast(5, types.boolean)) as (narrow, wide):
+            with narrow:
+                levels = e.builder.bitcast(e.saturated(shorts), _PAIRED_BYTES)
+                e.builder.store(levels, e.pointer(0, types.int16, _PAIRED_BYTES), align=2)
+            with wide:
+                e.builder.store(shorts, e.pointer(0, types.int16, _SHORTS), align=2)
         return e.context.get_dummy_value()
 
-    return _typed(types.none, (array, offset, sums, shift, floor), emit)
+    return _typed(types.none, (array, offset, sums, shifts, floor, as_bytes), emit)
 
 
 @_intrinsic
-def add_shorts(_: Any, target: Any, to: Any, one: Any, at: Any, other: Any, other_at: Any) -> Any:
-    """Store the sums of sixteen pairs of int16, held between 0 and the largest."""
+def add_levels(
+    _: Any, target: Any, to: Any, one: Any, at: Any, other: Any, other_at: Any, as_bytes: Any
+) -> Any:
+    """Store the sums of sixteen pairs of int16, or of their bytes, held from 0 to the largest."""
 
     def emit(e: _Emitter) -> Any:
-        terms = (e.builder.load(e.pointer(k, types.int16, _SHORTS), align=2) for k in (2, 4))
-        sums = e.saturated(e.builder.add(*(e.builder.sext(term, _SUMS) for term in terms)))
-        rectified = e.held(sums, ">", _SHORTS(0))
-        e.builder.store(rectified, e.pointer(0, types.int16, _SHORTS), align=2)
+        builder = e.builder
+        terms = [builder.load(e.pointer(k, types.int16, _SHORTS), align=2) for k in (2, 4)]
+
+        def added(bits: int) -> Any:
+            kind = ir.VectorType(ir.IntType(bits), 16 * SUMS // bits)
+            wider = ir.VectorType(ir.IntType(2 * bits), kind.count)
+            sums = builder.add(*(builder.sext(builder.bitcast(t, kind), wider) for t in terms))
+            return builder.bitcast(e.held(e.saturated(sums), ">", kind(0)), _SHORTS)
+
+        sums = builder.select(e.cast(6, types.boolean), added(8), added(16))
+        builder.store(sums, e.pointer(0, types.int16, _SHORTS), align=2)
         return e.context.get_dummy_value()
 
-    return _typed(types.none, (target, to, one, at, other, other_at), emit)
+    return _typed(types.none, (target, to, one, at, other, other_at, as_bytes), emit)
 
 
 @_intrinsic
@@ -268,57 +308,6 @@ def folded(_: Any, sums: Any) -> Any:
         return e.builder.sitofp(e.builder.add(*halves), _FLOATS)
 
     return _typed(floats, (sums,), emit)
-
-
-def _multiplier(pairs: int) -> Callable[..., Any]:
-    """Lane k gains `weights[at + 2k] * inputs[i] + weights[at + 2k + 1] * inputs[i + 1]`.
-
-    The lanes are shared out between the `pairs` of inputs that begin at `index`. Weights are int8
-    or int16, and inputs int16. The sums are exact, so every processor gives the same, but LLVM
-    finds each one's instruction only if they are spelt in its way.
-    """
-
-    def emit(e: _Emitter) -> Any:
-        kind = types.int16 if e.types[1].dtype == types.int16 else types.int8
-        weight_at = e.pointer(1, kind, ir.VectorType(ir.IntType(kind.bitwidth), 2 * SUMS))
-        input_at = e.pointer(3, types.int16, ir.VectorType(ir.IntType(16), 2 * pairs))
-        weights = e.builder.load(weight_at, align=1)
-        inputs = e.builder.load(input_at, align=2)
-        pair_of_lane = [lane * pairs // SUMS for lane in range(SUMS)]
-        return _spelling(e.builder.module.triple)(e, weights, inputs, pair_of_lane)
-
-    def definition(_: Any, sums: Any, weights: Any, at: Any, inputs: Any, index: Any) -> Any:
-        return _typed(ints, (sums, weights, at, inputs, index), emit)
-
-    return _intrinsic(definition)
-
-
-add_pair_products = _multiplier(1)
-add_two_pairs_products = _multiplier(2)
-
-
-def _spelling(triple: str) -> Callable[[_Emitter, Any, Any, list[int]], Any]:
-    return _add_by_pairs if triple.startswith("x86") else _add_in_turn
-
-
-def _add_by_pairs(e: _Emitter, weights: Any, inputs: Any, pair_of_lane: list[int]) -> Any:
-    """Products whose neighbours are added: `pmaddwd` on x86, or `vpdpwssd` with VNNI."""
-    builder = e.builder
-    pairs = builder.bitcast(inputs, ir.VectorType(_INT, inputs.type.count // 2))
-    spread = builder.bitcast(e.pick(pairs, pair_of_lane), ir.VectorType(ir.IntType(16), 2 * SUMS))
-    products = builder.mul(builder.sext(weights, _PRODUCTS), builder.sext(spread, _PRODUCTS))
-    return builder.add(e.values[0], e.neighbours_added(products))
-
-
-def _add_in_turn(e: _Emitter, weights: Any, inputs: Any, pair_of_lane: list[int]) -> Any:
-    """The products with each input, added straight to the sums: `ld2` and `smlal` on Arm."""
-    builder = e.builder
-    sums = e.values[0]
-    for first in (0, 1):
-        own = builder.sext(e.pick(weights, list(range(first, 2 * SUMS, 2))), _SUMS)
-        spread = builder.sext(e.pick(inputs, [2 * pair + first for pair in pair_of_lane]), _SUMS)
-        sums = builder.add(sums, builder.mul(own, spread))
-    return sums
 
 
 def weigher(channels: int, first: int, second: int, third: int) -> Callable[..., Any]:
@@ -351,12 +340,4 @@ def weigher(channels: int, first: int, second: int, third: int) -> Callable[...,
 def is_wide(_: Any) -> Any:
     """Whether sixteen sums fit in one register. It is a constant, so the other branch vanishes."""
 
-    def emit(e: _Emitter) -> Any:
-        *_, features = e.context.codegen().magic_tuple()
-        return ir.IntType(1)(_has_wide_registers(features))
-
-    return _typed(types.boolean, (), emit)
-
-
-def _has_wide_registers(features: str) -> bool:
-    return "+avx512bw" in features.split(",")
+    return _typed(types.boolean, (), lambda e: ir.IntType(1)("+avx512bw" in e.processor.features))

@@ -23,6 +23,7 @@ from lineament.core.resampling import kernel_ready, reduced_size, resize, to_gre
 from lineament.detection.cnn_layers import BLANK, COARSEST_STRIDE, STRIDE, Convolutions
 from lineament.detection.detection import Detection, Detector
 from lineament.detection.rescorer import Rescorer
+from lineament.features.byte_layers import ByteLayers
 from lineament.features.convolution import UNIT
 
 SMALLEST, LARGEST = 12, 64  # The faces that the network sees, in its own pixels.
@@ -34,6 +35,7 @@ ROLL = 4
 ANCHORS = slice(5, 11)
 YAW_LOGITS = slice(11, 14)
 CHANNELS = 14
+MOST_TILES = 10
 _SCANNED = 11  # Training reaches a little below SMALLEST, and a pixel less saves a sixth.
 _LEVEL_STEP = 3  # From one tile's scale to the next.
 _GAP = 4  # px between tiles.
@@ -69,8 +71,13 @@ class CnnDetector(Detector):
         write_atomically(path, storage.pack(self, _KINDS))
 
     def detect(self, image: UInt8Array, smallest: float) -> list[Detection]:
-        grey = to_grey(image)
-        proposals = self.proposals(grey, smallest, self.least_proposed)
+        return self._detect(to_grey(image), smallest, MOST_TILES)
+
+    def detect_small(self, image: UInt8Array, smallest: float) -> list[Detection]:
+        return self._detect(to_grey(image), smallest, 1)
+
+    def _detect(self, grey: UInt8Array, smallest: float, most_tiles: int) -> list[Detection]:
+        proposals = self.proposals(grey, smallest, self.least_proposed, most_tiles)
         return [self.rescored(grey, proposal) for proposal in proposals]
 
     def rescored(self, grey: UInt8Array, proposal: Detection) -> Detection:
@@ -79,7 +86,9 @@ class CnnDetector(Detector):
                 proposal = proposal._replace(logit=rescorer.logit(grey, proposal))
         return proposal
 
-    def proposals(self, grey: UInt8Array, smallest: float, least_logit: float) -> list[Detection]:
+    def proposals(
+        self, grey: UInt8Array, smallest: float, least_logit: float, most_tiles: int = MOST_TILES
+    ) -> list[Detection]:
         """What the first stage sees, best first."""
         scale = min(_SCANNED / smallest, 1)
         if grey.size * scale**2 > _MOST_SCANNED:
@@ -87,7 +96,7 @@ class CnnDetector(Detector):
                 f"faces of {smallest:.0f} px in so large an image are over the limit of "
                 f"{_MOST_SCANNED:,} pixels to scan: raise min_face"
             )
-        rows, columns, tiles = _layout(grey.shape, scale)
+        rows, columns, tiles = _layout(grey.shape, scale, most_tiles)
         cells = self.network.cells(_mosaic(kernel_ready(grey), rows, columns, tiles))
         seen = _candidates(cells, tiles, float(least_logit))
         if not len(seen):
@@ -97,7 +106,12 @@ class CnnDetector(Detector):
         return [_detection(face) for face in faces if face[LOG_SIZE] >= math.log(0.7 * smallest)]
 
 
-_KINDS = {"network_detector": CnnDetector, "convolutions": Convolutions, "rescorer": Rescorer}
+_KINDS = {
+    "network_detector": CnnDetector,
+    "convolutions": Convolutions,
+    "rescorer": Rescorer,
+    "byte_layers": ByteLayers,
+}
 
 
 @cache
@@ -119,13 +133,15 @@ def _detection(face: list[float]) -> Detection:
 
 
 @lru_cache(64)
-def _layout(image: tuple[int, ...], scale: float) -> tuple[int, int, Float64Array]:
+def _layout(
+    image: tuple[int, ...], scale: float, most_tiles: int = MOST_TILES
+) -> tuple[int, int, Float64Array]:
     """The canvas's rows and columns; and each tile's x, y, width, height, and their steps.
 
     The smaller tiles go in a row below the first or beside it, whichever needs less canvas.
     """
     shapes = [reduced_size(image, scale)]
-    while min(shapes[-1]) > 0.6 * LARGEST:
+    while min(shapes[-1]) > 0.6 * LARGEST and len(shapes) < most_tiles:
         shapes.append(reduced_size(shapes[-1], 1 / _LEVEL_STEP))
     sizes = np.array(shapes)[:, ::-1]
     layouts = []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineament.core.graph import (
+    Operand,
     Tensor,
     affine,
     as_tensor,
@@ -27,13 +28,13 @@ from lineament.detection.cnn import (
     LARGEST,
     LOG_SIZE,
     LOGIT,
+    MOST_TILES,
     CnnDetector,
 )
 from lineament.detection.cnn_layers import BLANK, COARSEST_STRIDE, STRIDE
 from lineament.detection.rescorer_graph import rescored
 from lineament.features.convolution import UNIT
 
-_MOST_TILES = 10
 _MOST_FACES = 1 << 30
 _READ = ANCHORS.stop  # Channels. Only models with views need those of yaw.
 
@@ -47,9 +48,14 @@ class Detections(NamedTuple):
 
 
 @form_of(CnnDetector)
-def detect(detector: CnnDetector, pyramid: Pyramid, smallest: Tensor) -> Detections:
+def detect(
+    detector: CnnDetector, pyramid: Pyramid, smallest: Tensor, only_small: Operand = (False,)
+) -> Detections:
+    """With the (1,) `only_small` it is `detect_small`."""
     least_logit = detector.least_proposed
-    canvas_size, corners, sizes = layout(pyramid.size, (_SCANNED / smallest).clip(None, 1))
+    canvas_size, corners, sizes = layout(
+        pyramid.size, (_SCANNED / smallest).clip(None, 1), only_small
+    )
     cells = form(detector.network._network, mosaic(pyramid, canvas_size, corners, sizes))
     seen = _candidates(cells, corners, sizes, pyramid.size / sizes, least_logit)
 
@@ -73,16 +79,18 @@ def detect(detector: CnnDetector, pyramid: Pyramid, smallest: Tensor) -> Detecti
     return Detections(logits.reshape(-1), poses, anchors)
 
 
-def layout(image: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def layout(
+    image: Tensor, scale: Tensor, only_small: Operand = (False,)
+) -> tuple[Tensor, Tensor, Tensor]:
     """The canvas's size, and the (tiles, 2) corners and sizes."""
     # Rounding after each division by 3 gives the same as rounding once.
-    shrinks = float(_LEVEL_STEP) ** -np.arange(_MOST_TILES)[:, None]
+    shrinks = float(_LEVEL_STEP) ** -np.arange(MOST_TILES)[:, None]
     sizes = ((image * scale).round() * shrinks).round().clip(1)
-    wanted = concatenate([[True], sizes[:-1].min(1) > 0.6 * LARGEST])
+    wanted = concatenate([[True], (sizes[:-1].min(1) > 0.6 * LARGEST) & ~as_tensor(only_small)])
     # The smaller tiles are past the first along one axis, and past each other along the other.
-    past_first = np.zeros((_MOST_TILES, _MOST_TILES))
+    past_first = np.zeros((MOST_TILES, MOST_TILES))
     past_first[1:, 0] = 1
-    past_others = np.tri(_MOST_TILES, k=-1) - past_first
+    past_others = np.tri(MOST_TILES, k=-1) - past_first
     x, y = np.diag([1, 0]), np.diag([0, 1])
     ways = [np.kron(past_others, a) + np.kron(past_first, b) for a, b in ((x, y), (y, x))]
     to_corners = np.vstack(ways).T
@@ -119,7 +127,7 @@ def _candidates(
     is_likely = cells[:, :, :, LOGIT] > least_logit + 0.5 / UNIT
     places = op("NonZero", is_likely, dtype=np.int64).transpose()  # Rows of 0, y and x.
     rows = op("GatherND", cells, places)[:, :_READ]
-    rows = (rows * UNIT).round() / UNIT  # As the kernel's are, so that both start a search alike.
+    rows = (rows * UNIT + 0.5).floor() / UNIT  # As the kernel's are, so that both start alike.
     logit, offset, log_size, roll, anchors = rows.split(1, 2, 1, 1, 6, axis=1)
     to_xy = [[0, 0], [0, 1], [1, 0]]
     centre = affine(places.astype(np.float32), to_xy, offset + 0.5, STRIDE, STRIDE)

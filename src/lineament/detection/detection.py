@@ -60,3 +60,7 @@ class Detector(ABC):
     @abstractmethod
     def detect(self, image: UInt8Array, smallest: float) -> list[Detection]:
         """The faces of `smallest` pixels or more in a grey, RGB or RGBA image."""
+
+    def detect_small(self, image: UInt8Array, smallest: float) -> list[Detection]:
+        """The same, for when those over five times as large have been sought already."""
+        return self.detect(image, smallest)

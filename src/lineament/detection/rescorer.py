@@ -11,10 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from lineament.core.arrays import Float64Array, Int16Array, Int32Array, UInt8Array, freeze, require
+from lineament.core.arrays import Float64Array, UInt8Array, freeze, require
 from lineament.core.geometry import box_size, similarity, transform
 from lineament.detection.detection import CERTAIN, Detection
-from lineament.features.contrast import standard_levels, standardised
+from lineament.features.byte_layers import ByteLayers
+from lineament.features.contrast import standardised
 from lineament.features.convolution import UNIT
 from lineament.features.frames import Framing, Region
 from lineament.features.network import Network, Node
@@ -85,23 +86,20 @@ def corners_of(detection: Detection) -> Float64Array:
 
 @dataclass(frozen=True, eq=False)
 class Rescorer:
-    """The weights and biases of a design's nodes, end to end, and how its answer joins the last.
+    """The layers of a design's nodes, and how its answer joins the last.
 
     Attributes:
         blend: A logistic regression on `evidence`, with the constant last.
         kind: Its name in DESIGNS.
     """
 
-    weights: Int16Array
-    biases: Int32Array
+    layers: ByteLayers
     blend: Float64Array
     kind: str = "quick"
 
     def __post_init__(self) -> None:
         require(self.kind in DESIGNS, f"there is no rescorer of the kind {self.kind!r}")
-        nodes = self.design.nodes
-        freeze(self, "weights", np.int16, sum(n.inputs * n.outputs * n.side**2 for n in nodes))
-        freeze(self, "biases", np.int32, sum(node.outputs for node in nodes))
+        self.layers.require_nodes(self.design.nodes)
         freeze(self, "blend", np.float64, 3)
 
     @property
@@ -130,4 +128,4 @@ class Rescorer:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(self.design.nodes, standard_levels(), self.weights, self.biases)
+        return self.layers.network(self.design.nodes)

@@ -24,7 +24,7 @@ from lineament.eyes.eyes import LID_POINTS, Eyes
 from lineament.eyes.gaze import Eyeball
 from lineament.eyes.window import HEIGHT, WIDTH, EyeWindow
 from lineament.features.contrast import standard_levels, standardised
-from lineament.features.convolution import UNIT
+from lineament.features.convolution import UNIT, Packed
 from lineament.features.network import Network, Node
 
 POINTS = 1 + LID_POINTS  # The pupil comes first.
@@ -103,7 +103,7 @@ class EyeReader:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(NODES, standard_levels(), self.weights, self.biases)
+        return Network(NODES, standard_levels(), Packed.of_shorts(self.weights, self.biases))
 
 
 @fast_kernel

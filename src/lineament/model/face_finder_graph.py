@@ -137,6 +137,9 @@ class FaceGraph:
         first_round = where(self._given.total > 0, _GIVEN, _FIRST)
         first: tuple[Tensor, ...] = (first_round, no_boxes, *no_faces)
         faces = _Faces(*loop(len(_SHARES), next_round, first)[2:])
+        if self._finder.min_face:
+            is_large = box_sizes(faces.boxes) >= self._side * (_SIZE_SLACK * self._finder.min_face)
+            faces = faces.at(counting(faces.number()).only(is_large | (faces.origins > ANEW)))
         return Objects(faces.rows, faces.origins, self._given.is_followed(faces.origins))
 
     def _least(self, pixels: float) -> Tensor:
@@ -170,7 +173,8 @@ class FaceGraph:
 
     def _scan(self, share: Tensor, earlier: _Faces, too_small: Tensor) -> tuple[Tensor, ...]:
         """The candidates, and the boxes that this scan or one before it left out for their size."""
-        seen: Detections = form(self._finder.detector, self._pyramid, share * self._side)
+        is_finer = share < (SCANS[0] + SCANS[1]) / 2
+        seen: Detections = form(self._finder.detector, self._pyramid, share * self._side, is_finer)
         turns, centres = seen.poses.split(2, 2, axis=1)
         halves = turns.norm(1, keep=True) * 0.5
         boxes = concatenate([centres - halves, centres + halves], 1)

@@ -62,7 +62,9 @@ class FaceScanner(ABC, Generic[Face]):
 
     def search(self, pixels: UInt8Array, step: int = 1) -> list[Face]:
         """The faces in an image that was reduced by `step`, the most prominent first."""
-        return [found.face for found in self._scanned(pixels, step)]
+        # A fit can show a face to be far smaller than its detection was.
+        least = _SIZE_SLACK * (self.min_face or 0) * max(pixels.shape[:2])
+        return [one.face for one in self._scanned(pixels, step) if box_size(one.box) >= least]
 
     def _scanned(self, pixels: UInt8Array, step: int) -> list[Found[Face]]:
         if not self.needs_original:
@@ -89,7 +91,7 @@ class FaceScanner(ABC, Generic[Face]):
             # What one scan left out by size, a lower `min_face` takes from that scan. So no later
             # scan may bring it in.
             too_small += [one.box for one in detections if not _is_large_enough(one, smallest)]
-            detections = self._propose(pixels, share * side)
+            detections = self._propose(pixels, share * side, only_small=True)
             wanted = clear_of(too_small, _large_enough(detections, smallest))
             faces = self._faces(pixels, wanted, faces)
         return faces
@@ -114,16 +116,19 @@ class FaceScanner(ABC, Generic[Face]):
             faces.sort(key=lambda face: prominence(face.box, pixels), reverse=True)
         return faces[: self.max_faces]
 
-    def _propose(self, pixels: UInt8Array, smallest: float) -> list[Detection]:
+    def _propose(
+        self, pixels: UInt8Array, smallest: float, *, only_small: bool = False
+    ) -> list[Detection]:
         """With `any_rotation`, one face may be among them twice."""
-        detections = self.detector.detect(pixels, smallest)
+        detect = self.detector.detect_small if only_small else self.detector.detect
+        detections = detect(pixels, smallest)
         if self.any_rotation:
             right = pixels.shape[1] - 1
             bottom = pixels.shape[0] - 1
             for turns, origin in enumerate([(right, 0), (right, bottom), (0, bottom)], start=1):
                 turned = np.ascontiguousarray(np.rot90(pixels, turns))
                 back = similarity(1, 90 * turns, *origin)
-                detections += [one.moved(back) for one in self.detector.detect(turned, smallest)]
+                detections += [one.moved(back) for one in detect(turned, smallest)]
         detections = [one for one in detections if one.logit + self.leeway >= self.least_logit]
         if len(detections) > MOST_FACES:
             raise ImageError(

@@ -19,7 +19,7 @@ from lineament.core.arrays import (
     require,
     require_count,
 )
-from lineament.features.convolution import UNIT, WIDE, packed
+from lineament.features.convolution import UNIT, WIDE, Packed, packed
 from lineament.features.frames import AlignedCrop
 from lineament.features.network import Network, Node
 from lineament.fitting.expert import Prediction
@@ -170,4 +170,4 @@ class HourglassExpert:
             weights, biases = layer.unrounded()
             parts.append(packed(weights[0, :, : node.inputs * node.side**2], biases[0]))
         levels = np.rint((np.arange(256) - MIDDLE) * (UNIT / CONTRAST)).astype(np.int16)
-        return Network(self._nodes, levels, *map(np.concatenate, zip(*parts, strict=True)))
+        return Network(self._nodes, levels, Packed.joined(parts))

@@ -17,6 +17,7 @@ import numpy as np
 
 from lineament.core import simd
 from lineament.core.arrays import Array, Float32Array, Float64Array, Int8Array, freeze, require
+from lineament.core.dot_products import add_two_pairs_products
 from lineament.core.jit import fast_kernel, summing_inner
 from lineament.core.simd import LANES
 from lineament.features.frames import AlignedCrop
@@ -195,12 +196,12 @@ def _dense(
             first = layer * inputs
             last = first + inputs - 8
             for i in range(first, last + 8, 16):
-                a = simd.add_two_pairs_products(a, weights, at, levels, i)
-                b = simd.add_two_pairs_products(b, weights, at + 4 * LANES, levels, i + 4)
+                a = add_two_pairs_products(a, weights, at, levels, i)
+                b = add_two_pairs_products(b, weights, at + 4 * LANES, levels, i + 4)
                 at += 8 * LANES
                 if i < last:
-                    c = simd.add_two_pairs_products(c, weights, at, levels, i + 8)
-                    d = simd.add_two_pairs_products(d, weights, at + 4 * LANES, levels, i + 12)
+                    c = add_two_pairs_products(c, weights, at, levels, i + 8)
+                    d = add_two_pairs_products(d, weights, at + 4 * LANES, levels, i + 12)
                     at += 8 * LANES
             sums = simd.folded(simd.add(simd.add(a, b), simd.add(c, d)))
             scale = simd.multiply(simd.load(affine, affine_at + out), simd.splat(step))

@@ -14,7 +14,6 @@ from lineament.images.read import read_image
 from lineament.training.data.augmentation import Augmenter, jitter
 from lineament.training.data.crops import ImagePack, reduced
 
-_LONGEST_SIDE = 640  # px
 _SMALLEST_BOX = 14  # px
 _MOST_OVERLAP = 0.08  # Of a box that counts as background, with any object.
 _ATTEMPTS = 20
@@ -28,13 +27,13 @@ class Scenes:
     boxes: Float64Array
 
     @classmethod
-    def read(cls, scenes: Iterable[Scene]) -> "Scenes":
+    def read(cls, scenes: Iterable[Scene], longest_side: int = 640) -> "Scenes":
         rows = [np.zeros((0, 5))]
 
         def images() -> Iterator[UInt8Array]:
             for index, scene in enumerate(scenes):
                 image = read_image(scene.image, grey=True)
-                scale = _LONGEST_SIDE / max(image.shape)
+                scale = longest_side / max(image.shape)
                 image, corners = reduced(image, scene.boxes.reshape(-1, 2), scale)
                 rows.append(np.insert(corners.reshape(-1, 4), 0, index, axis=1))
                 yield image

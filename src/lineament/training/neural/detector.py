@@ -20,13 +20,14 @@ from lineament.training.settings import Schedule
 
 _INPUT_GAIN = 1 / 64
 _HARD_NEGATIVES = 3  # For each positive cell.
-_TYPICAL = 512  # Samples from which a warm start's batch norms are set.
+_TYPICAL = 1024  # Samples that show how large each channel's values are.
 
 
 class DetectorNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.body = Layers([*NODES[:-1], NODES[-1]._replace(outputs=net.CHANNELS)])
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         head = self.body.layers[-1].convolution
         with torch.no_grad():
             head.weight *= 0.1
@@ -39,20 +40,13 @@ class DetectorNetwork(nn.Module):
             answers = self.predict(images)
         return _loss(answers.float(), cells)
 
-    def take(self, start: Convolutions, images: Tensor) -> None:
-        """Go on from a trained network. `images` are such as it will learn from."""
-        layers = [(torch.tensor(w).float(), torch.tensor(b).float()) for w, b in start.unrounded()]
-        layers[0] = layers[0][0] / _INPUT_GAIN, layers[0][1]
-        self.body.unfold(layers, (images.float() - BLANK) * _INPUT_GAIN)
-
     def predict(self, images: Tensor) -> Tensor:
         answers: Tensor = self.body((images.float() - BLANK) * _INPUT_GAIN)[-1]
         return answers
 
-    def convolutions(self) -> Convolutions:
-        layers = self.body.folded()
-        layers[0] = layers[0][0] * _INPUT_GAIN, layers[0][1]
-        return Convolutions.rounded([(w.numpy(force=True), b.numpy(force=True)) for w, b in layers])
+    def convolutions(self, images: Tensor) -> Convolutions:
+        """Rounded to suit such `images`."""
+        return Convolutions(self.body.in_bytes(images, _INPUT_GAIN))
 
 
 def _loss(answers: Tensor, cells: Tensor) -> Tensor:
@@ -87,27 +81,18 @@ def train_detector(
     samples: DetectorSamples,
     schedule: Schedule,
     seed: int = 0,
-    start: net.CnnDetector | None = None,
     checkpoint: Path | None = None,
     progress: Progress = silent,
 ) -> net.CnnDetector:
     torch.manual_seed(seed)
     network = DetectorNetwork()
-    if start is not None:
-        records = drawn(samples, _TYPICAL, (seed,))
-        network.take(start.network, torch.tensor(records["image"].copy()))
     saved = None
     if checkpoint is not None:
         data = [
             part for one in samples.sources for part in (one.images.pixels, one.faces, one.counts)
         ]
-        settings = [
-            schedule,
-            seed,
-            samples.fractions,
-            samples.masks,
-            start and start.network.weights,
-        ]
+        settings = [schedule, seed, samples.fractions, samples.masks]
         saved = Checkpoint(checkpoint, digest_of([*settings, *data]))
     train_network(network, samples, schedule, seed=seed, checkpoint=saved, progress=progress)
-    return net.CnnDetector(network.convolutions())
+    images = drawn(samples, _TYPICAL, (seed,))["image"]
+    return net.CnnDetector(network.convolutions(torch.tensor(images.copy())))

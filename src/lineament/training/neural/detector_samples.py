@@ -72,6 +72,18 @@ class FaceSource:
     def _ends(self) -> Int64Array:
         return np.cumsum(self.counts)
 
+    def random_index(self, rng: Generator) -> int:
+        """Of an image. Crowds come up more often, since most hard faces are in them."""
+        return int(np.searchsorted(self._cumulative_weights, rng.random()))
+
+    @cached_property
+    def _cumulative_weights(self) -> Float64Array:
+        images = np.repeat(np.arange(len(self.counts)), self.counts)
+        large = images[self.faces[:, _SIZE] >= 1.5 * net.SMALLEST]
+        weights = np.sqrt(np.bincount(large, minlength=len(self.counts)) + 1).cumsum()
+        fractions: Float64Array = weights / weights[-1]
+        return fractions
+
     @classmethod
     def of_scenes(cls, scenes: Scenes) -> "FaceSource":
         """Their boxes are squares from brows to chin."""
@@ -124,10 +136,10 @@ class DetectorSamples:
 
 def _sample(source: FaceSource, masks: float, rng: Generator) -> tuple[UInt8Array, Float64Array]:
     """A picture in which one face, or any place, lies at a `focus`; and its faces."""
-    index = int(rng.integers(len(source.images)))
+    index = source.random_index(rng)
     image = source.images[index]
     faces = source.faces_in(index)
-    visible = faces[faces[:, _SIZE] >= 9]
+    visible = faces[faces[:, _SIZE] >= net.SMALLEST]
     if len(visible) and (rng.random() < 0.7 or not source.complete):
         face = visible[rng.integers(len(visible))]
         place = face[_CENTRE]

@@ -59,8 +59,7 @@ class HourglassNetwork(nn.Module):
     def rounded(self) -> tuple[Dense, ...]:
         layers = []
         for weight, bias in self.body.folded():
-            rows = weight.permute(0, 2, 3, 1).flatten(1)
-            layers.append(Dense.rounded(rows[None].numpy(force=True), bias[None].numpy(force=True)))
+            layers.append(Dense.rounded(weight.reshape(1, len(bias), -1), bias[None]))
         return tuple(layers)
 
 

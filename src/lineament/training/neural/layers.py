@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lineament.features.network import Node
+from lineament.core.arrays import Array
+from lineament.features.byte_layers import ByteLayers
+from lineament.features.network import MIDDLE_GREY, Node
 
 
 class Layer(nn.Module):
@@ -71,23 +73,31 @@ class Layers(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """Each output, from (batch, height, width) scaled grey levels."""
-        values = [self._blocks(pixels)]
-        outputs = []
-        for layer in self.layers:
-            values.append(layer(values))
-            if layer.node.is_map:
-                outputs.append(values[-1])
-        return outputs
+        pairs = zip(self.layers, self._values(pixels), strict=True)
+        return [value for layer, value in pairs if layer.node.is_map]
 
-    def folded(self) -> list[tuple[Tensor, Tensor]]:
-        return [layer.folded() for layer in self.layers]
+    def folded(self) -> list[tuple[Array, Array]]:
+        """Each layer's (outputs, y, x, inputs) weights, and its biases."""
+        return [
+            (weights.permute(0, 2, 3, 1).numpy(force=True), biases.numpy(force=True))
+            for weights, biases in map(Layer.folded, self.layers)
+        ]
+
+    @torch.no_grad()
+    def in_bytes(self, pictures: Tensor, gain: float) -> ByteLayers:
+        """Rounded to suit such grey `pictures`, which it reads less MIDDLE_GREY, times `gain`."""
+        maps = self.eval().cpu()._values((pictures.float() - MIDDLE_GREY) * gain)
+        values = [value.transpose(0, 1).flatten(1).numpy() for value in maps]
+        (weights, biases), *others = self.folded()
+        nodes = [layer.node for layer in self.layers]
+        return ByteLayers.rounded(nodes, [(weights * gain, biases), *others], values)
 
     def hidden_weights(self) -> list[Tensor]:
         return [layer.convolution.weight for layer in self.layers if not layer.node.is_map]
 
     @torch.no_grad()
     def unfold(self, folded: Sequence[tuple[Tensor, Tensor]], pixels: Tensor) -> None:
-        """The reverse of `folded`. Each batch norm is set to change nothing for `pixels`."""
+        """The reverse of `Layer.folded`. Each batch norm is set to change nothing for `pixels`."""
         values = [self._blocks(pixels)]
         for layer, (weight, bias) in zip(self.layers, folded, strict=True):
             outputs = layer.node.outputs
@@ -104,6 +114,13 @@ class Layers(nn.Module):
                 layer.norm.get_buffer("running_mean").copy_(mean)
                 layer.norm.get_buffer("running_var").copy_(variance)
             values.append(layer(values))
+
+    def _values(self, pixels: Tensor) -> list[Tensor]:
+        """Each layer's."""
+        values = [self._blocks(pixels)]
+        for layer in self.layers:
+            values.append(layer(values))
+        return values[1:]
 
     def _blocks(self, pixels: Tensor) -> Tensor:
         blocks = functional.pixel_unshuffle(pixels[:, None], math.isqrt(self.layers[0].node.inputs))

@@ -16,7 +16,6 @@ from lineament.detection.cnn import CnnDetector
 from lineament.detection.detection import Detection
 from lineament.detection.rescorer import DESIGNS, Rescorer
 from lineament.features.contrast import CONTRAST, MIDDLE
-from lineament.features.convolution import packed
 from lineament.images.read import read_image
 from lineament.model.face_scanner import SCANS
 from lineament.training.linear_models import logistic
@@ -25,9 +24,11 @@ from lineament.training.neural.layers import Layers
 from lineament.training.neural.loop import train_network
 from lineament.training.neural.precision import mixed_precision
 from lineament.training.neural.rescorer_samples import RescorerSamples, labels_of
+from lineament.training.neural.workers import drawn
 from lineament.training.settings import Schedule
 
 _SMOOTHING = 0.004  # Some faces in the scenes have no box, so no label is quite sure.
+_TYPICAL = 1024  # Samples that show how large each channel's values are.
 
 
 class RescorerNetwork(nn.Module):
@@ -49,14 +50,10 @@ class RescorerNetwork(nn.Module):
         cells: Tensor = self.body((squares.float() - MIDDLE) / CONTRAST)[-1]
         return cells[:, 0, cells.shape[2] // 2, cells.shape[3] // 2]
 
-    def rescorer(self) -> Rescorer:
-        """Uncalibrated: it heeds only its own logit."""
-        layers = (
-            packed(weights.permute(0, 2, 3, 1).numpy(force=True), biases.numpy(force=True))
-            for weights, biases in self.body.folded()
-        )
-        weights, biases = map(np.concatenate, zip(*layers, strict=True))
-        return Rescorer(weights, biases, np.array([0.0, 1.0, 0.0]), self.kind)
+    def rescorer(self, squares: Tensor) -> Rescorer:
+        """Rounded to suit such `squares`, and uncalibrated: it heeds only its own logit."""
+        layers = self.body.in_bytes(squares, 1 / CONTRAST)
+        return Rescorer(layers, np.array([0.0, 1.0, 0.0]), self.kind)
 
 
 def train_rescorer(
@@ -72,7 +69,7 @@ def train_rescorer(
     if checkpoint is not None:
         saved = Checkpoint(checkpoint, digest_of([schedule, seed, samples.faces, samples.others]))
     train_network(network, samples, schedule, seed=seed, checkpoint=saved, progress=progress)
-    return network.rescorer()
+    return network.rescorer(torch.tensor(drawn(samples, _TYPICAL, (seed,))["square"].copy()))
 
 
 def with_rescorer(
