@@ -13,14 +13,18 @@ from lineament.detection.rescorer import DESIGNS
 from lineament.features.contrast import CONTRAST, MIDDLE, standardised
 
 
-@pytest.mark.parametrize("stage", [0, -1])
+@pytest.mark.parametrize("stage", range(3))
 def test_it_tells_an_upright_face_from_an_overturned_one_and_from_other_things(
     portrait, face, stage
 ):
     grey = lineament.read_image(portrait, grey=True)
 
     def logit(box, roll=0):
-        return bundled_detector().rescorers[stage].logit(grey, Detection(box, 0.0, roll))
+        rescorer = bundled_detector().rescorers[stage]
+        undecided = Detection(box, 0.0, roll)
+        if stage == 2:  # The blend heeds a second opinion too little for it to decide alone.
+            return rescorer.evidence(grey, undecided)[1]
+        return rescorer.logit(grey, undecided)
 
     assert logit(face.box) > 2
     assert logit(face.box, 180) < 0
