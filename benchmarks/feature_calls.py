@@ -207,6 +207,12 @@ def trained(folder):
     }
 
 
+def forget_pictures():
+    """A backbone keeps the features of its last pictures, which would flatter a repeated call."""
+    if backbone := sys.modules.get("lineament.features.backbone"):
+        backbone._tokens.cache_clear()
+
+
 def measure(feature, warm_up):
     """The least seconds of a few calls, or of one if it is slow."""
     call = partial(feature.call, feature.prepare()) if feature.prepare else feature.call
@@ -214,6 +220,7 @@ def measure(feature, warm_up):
         call()
     seconds = []
     while len(seconds) < _MOST_CALLS and sum(seconds) < _ENOUGH_SECONDS:
+        forget_pictures()
         began = time.perf_counter()
         call()
         seconds.append(time.perf_counter() - began)
