@@ -5,7 +5,7 @@ from functools import partial
 
 import open_scenes
 import open_sets
-from face_plan import HARD, NETWORK, DetectorRun, Faces, LandmarkRun, Plan, RescorerRun, around
+from face_plan import NETWORK, DetectorRun, Faces, LandmarkRun, Plan, RescorerRun, around
 from open_labels import labelled_faces
 from profiles_open import open_profiles, restaged_profiles, turned_faces
 
@@ -15,9 +15,7 @@ from lineament.training.neural.detector_samples import FaceSource
 from lineament.training.neural.rescorer_samples import SceneSet
 
 SETTINGS = replace(
-    NETWORK,
-    augmentation=replace(HARD, bend=0.7, morph=0.3, gape=0.08),
-    schedule=Schedule(views=1_700_000, reuse=5, batch=512, rate=3e-3, decay=0.1, muon=True),
+    NETWORK, schedule=Schedule(views=900_000, reuse=5, batch=512, rate=4e-3, decay=0.1, muon=True)
 )
 _TERMS = "Any use, commercial too, with the credits in LICENSE-OPEN-WEIGHTS"
 _LABELS = (

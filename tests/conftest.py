@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 from pathlib import Path
@@ -13,6 +14,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 PORTRAIT = Path(__file__).parents[1] / "examples" / "astronaut.jpg"
+
+
+@pytest.fixture
+def recipe(monkeypatch):
+    """Imports a module of `recipes/`."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "recipes")
+    return importlib.import_module
 
 
 @pytest.fixture(scope="session")

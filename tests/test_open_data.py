@@ -1,16 +1,7 @@
 """The recipes that gather open68's data. None of these needs the data."""
 
-import importlib
-from pathlib import Path
-
 import numpy as np
 import pytest
-
-
-@pytest.fixture
-def recipe(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "recipes")
-    return importlib.import_module
 
 
 @pytest.fixture
