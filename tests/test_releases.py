@@ -32,6 +32,8 @@ GAP = 0.02  # px. Other processors round differently, by about half of this.
 class DetectorOfItsTime(Detector):
     """What the releases' detector said of doll.png. The bundled one has been trained since."""
 
+    has_rough_boxes = True  # Those releases started from the anchors.
+
     def detect(self, image, smallest):
         anchors = np.array([(66.1419, 61.8723), (96.7095, 62.9852), (80.6356, 94.7784)])
         doll = Detection((46.611, 50.868, 112.485, 116.741), 10.2, 2.2, anchors)

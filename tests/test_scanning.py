@@ -85,3 +85,26 @@ def test_a_box_inside_another_shares_all_of_itself(left, top, right, bottom):
     assert shares_of_smaller(inner, outer) == pytest.approx(1)
     assert shares_of_smaller(outer, inner) == pytest.approx(1)
     assert shares_of_smaller(inner, inner + (5, 0, 5 + right, 0)) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("is_rough", [False, True])
+def test_a_search_starts_from_the_box_unless_that_is_rough(portrait, face, is_rough):
+    anchors = face.scheme.anchors(face.points)
+    shift = np.array([3.0, 0.0])
+
+    def found(box, anchors):
+        told = Told(Detection(tuple(box), 9.0, anchors=anchors))
+        told.has_rough_boxes = is_rough
+        return lineament.find(portrait, detector=told)[0].points
+
+    usual = found(face.box, anchors)
+    from_another_box = found(face.box + np.tile(shift, 2), anchors)
+    from_other_anchors = found(face.box, anchors + shift)
+    assert np.array_equal(usual, from_another_box) == is_rough
+    assert np.array_equal(usual, from_other_anchors) != is_rough
+
+
+def test_a_search_that_is_lost_from_the_box_is_made_again_from_the_anchors(portrait, face):
+    told = Told(square(330, 330, 90)._replace(anchors=face.scheme.anchors(face.points)))
+    (found,) = lineament.find(portrait, detector=told)
+    assert np.linalg.norm(found.points - face.points, axis=1).mean() < 1

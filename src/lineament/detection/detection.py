@@ -51,11 +51,13 @@ class Detector(ABC):
         needs_original: It is given the image in colour and at full size, not grey and reduced.
         scans_repeatedly: It is cheap enough to scan an image at several resolutions.
         finds_only_faces: Otherwise a tracker follows a box only if the fit on it is good.
+        has_rough_boxes: Then a search starts from a detection's anchors, if it has any.
     """
 
     needs_original: ClassVar[bool] = False
     scans_repeatedly: ClassVar[bool] = False
     finds_only_faces: ClassVar[bool] = True
+    has_rough_boxes: ClassVar[bool] = False
 
     @abstractmethod
     def detect(self, image: UInt8Array, smallest: float) -> list[Detection]:

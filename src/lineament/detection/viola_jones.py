@@ -76,6 +76,8 @@ def _cascade(name: str) -> Any:
 class ViolaJones(Detector):
     """Frontal faces only. Without `eyes`, the start shape comes from the box alone."""
 
+    has_rough_boxes = True
+
     eyes: bool = True
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ from lineament.core.parallel import in_order
 from lineament.detection.detection import CERTAIN, Detection
 from lineament.fitting.cascade import Outcome
 from lineament.fitting.multiview import Submodels
-from lineament.fitting.starts import InBox, InPose, OnAnchors
+from lineament.fitting.starts import InBox, InPose, OnAnchors, Start
 from lineament.model.face_scanner import FaceScanner, Found, clear_of, prominence
 
 # A fit vouches for a doubted detection, as far as a logistic regression on tuning photos said. A
@@ -29,7 +29,7 @@ _CONVINCING = 6.5  # The presence from which a fit in another quarter turn is be
 
 @dataclass
 class FaceFinder(FaceScanner[Outcome]):
-    """`lost` is the confidence under which a search is tried again from the box alone."""
+    """`lost` is the confidence under which a search is tried again from another start."""
 
     leeway = _MOST_VOUCHED
 
@@ -71,18 +71,15 @@ class FaceFinder(FaceScanner[Outcome]):
     def _verified_fit(self, pixels: UInt8Array, detection: Detection) -> Found[Outcome] | None:
         """The fit on a detection, or None if it is no face. A doubtful fit gets other starts."""
         yaw = self.submodels.yaw_from_scores(detection.yaw_scores)
-        in_box = InBox(detection.box, detection.roll)
-        start: InBox | OnAnchors = in_box
-        if detection.anchors is not None and self.submodels.scheme.is_face:
-            start = OnAnchors(detection.anchors)
+        start, *other_starts = self._starts(detection)
         outcome = self.submodels.search(pixels, start, yaw=yaw)
         vouched = _LOGIT_PER_PRESENCE * max(outcome.presence - _NEUTRAL_PRESENCE, 0)
         logit = detection.logit + vouched
         if logit < self.least_logit:
             return None
         if outcome.confidence < self.lost:
-            if start is not in_box:
-                outcome = _surer(outcome, self.submodels.retry(pixels, in_box, yaw))
+            for other in other_starts:
+                outcome = _surer(outcome, self.submodels.retry(pixels, other, yaw))
         elif detection.logit < _ROUGH and outcome.presence >= _SURELY_UPRIGHT:
             outcome = _surer(outcome, self.submodels.retry(pixels, InPose(outcome.points), yaw))
             return Found(outcome, bounding_box(outcome.points), logit)
@@ -94,6 +91,17 @@ class FaceFinder(FaceScanner[Outcome]):
                     outcome = rival
                     break
         return Found(outcome, bounding_box(outcome.points), logit)
+
+    def _starts(self, detection: Detection) -> list[Start]:
+        """The better one first.
+
+        Anchors can put a wide-open mouth at its upper lip, and a fit from there stays shut.
+        """
+        in_box = InBox(detection.box, detection.roll)
+        if detection.anchors is None or not self.submodels.scheme.is_face:
+            return [in_box]
+        on_anchors = OnAnchors(detection.anchors)
+        return [on_anchors, in_box] if self.detector.has_rough_boxes else [in_box, on_anchors]
 
 
 def _surer(outcome: Outcome, rival: Outcome) -> Outcome:
