@@ -53,6 +53,8 @@ class Trained(NamedTuple):
 class Given(Detector):
     """What a detector has already found in one image."""
 
+    has_rough_boxes = True  # So that a row with anchors starts from them.
+
     detections: list
 
     def detect(self, image, smallest):
