@@ -129,6 +129,8 @@ def test_the_command_labels_a_folder_from_nothing_and_learns(desk, folder):
 
 def test_a_click_that_defines_no_landmark_is_warned_of(desk, folder):
     tab = desk.start(folder)
+    # However slow the machine, each click comes soon enough to be taken for a double click.
+    tab.page.evaluate("void Object.defineProperty(Event.prototype, 'timeStamp', { value: 0 })")
     first, second = LEAVES[0].points[:2]
     tab.click(first, second, first + 0.5)
     assert tab.text("#message.error").startswith("No landmark was added: that chose point 1.")

@@ -108,8 +108,12 @@ function chooses({ grabbed }) {
 
 const NO_CLICK = { began: -Infinity };
 let lastClick = NO_CLICK;
-// Two clicks with a key between them, as on to the next image, are no double click.
-addEventListener("keydown", () => (lastClick = NO_CLICK), true);
+// Two clicks with a key or a button between them, as on to the next image, are no double click.
+function forgetClick({ type, target }) {
+  if (type === "keydown" || target !== canvas) lastClick = NO_CLICK;
+}
+addEventListener("keydown", forgetClick, true);
+addEventListener("pointerdown", forgetClick, true);
 
 function click(drag, event) {
   const isSecond = drag.began - lastClick.began < DOUBLE_CLICK_MS && distance(drag.from, lastClick.from) < SLIP / 2;
