@@ -3,6 +3,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from synthetic import leaves
@@ -43,6 +44,16 @@ def face(portrait):
 @pytest.fixture(scope="session", params=["face68", "stasm77", "basm68"])
 def model(request):
     return lineament.load(request.param)
+
+
+@pytest.fixture(scope="session")
+def jawless_model(portrait, face):
+    """Of a face's 17 inner points, which do not fill the detector's box."""
+    inner = face.to("me17")
+    samples = [lineament.Sample(np.roll(portrait, n, 1), inner.points + (n, 0)) for n in range(4)]
+    return lineament.train(
+        lineament.Dataset(samples, inner.scheme), lineament.RidgeSettings(views=64)
+    )
 
 
 @pytest.fixture(scope="session")

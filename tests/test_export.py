@@ -64,6 +64,11 @@ def test_it_finds_what_the_library_finds(faces, group):
         assert_allclose(result["pose"][row], fit.pose.matrix, atol=0.02 * scale)
 
 
+def test_a_face_with_no_jaw_starts_as_in_the_library(jawless_model, portrait, tmp_path):
+    exported = Exported(jawless_model, tmp_path / "inner.onnx")
+    assert_same(exported(portrait), jawless_model.find(portrait))
+
+
 def test_min_face_leaves_out_what_the_library_does(group, tmp_path):
     exported = Exported(lineament.load(), tmp_path / "large.onnx", min_face=0.07)
     fits = lineament.find(group, min_face=0.07)

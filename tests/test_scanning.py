@@ -88,20 +88,25 @@ def test_a_box_inside_another_shares_all_of_itself(left, top, right, bottom):
 
 
 @pytest.mark.parametrize("is_rough", [False, True])
-def test_a_search_starts_from_the_box_unless_that_is_rough(portrait, face, is_rough):
+@pytest.mark.parametrize("has_jaw", [False, True])
+def test_a_search_starts_from_the_box_if_the_shape_fills_it(
+    portrait, face, jawless_model, is_rough, has_jaw
+):
+    model = lineament.load() if has_jaw else jawless_model
+    starts_in_box = has_jaw and not is_rough
     anchors = face.scheme.anchors(face.points)
     shift = np.array([3.0, 0.0])
 
     def found(box, anchors):
         told = Told(Detection(tuple(box), 9.0, anchors=anchors))
         told.has_rough_boxes = is_rough
-        return lineament.find(portrait, detector=told)[0].points
+        return model.find(portrait, detector=told)[0].points
 
     usual = found(face.box, anchors)
     from_another_box = found(face.box + np.tile(shift, 2), anchors)
     from_other_anchors = found(face.box, anchors + shift)
-    assert np.array_equal(usual, from_another_box) == is_rough
-    assert np.array_equal(usual, from_other_anchors) != is_rough
+    assert np.array_equal(usual, from_another_box) != starts_in_box
+    assert np.array_equal(usual, from_other_anchors) == starts_in_box
 
 
 def test_a_search_that_is_lost_from_the_box_is_made_again_from_the_anchors(portrait, face):

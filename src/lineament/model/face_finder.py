@@ -12,6 +12,7 @@ from lineament.fitting.cascade import Outcome
 from lineament.fitting.multiview import Submodels
 from lineament.fitting.starts import InBox, InPose, OnAnchors, Start
 from lineament.model.face_scanner import FaceScanner, Found, clear_of, prominence
+from lineament.schemes.faces import IBUG68
 
 # A fit vouches for a doubted detection, as far as a logistic regression on tuning photos said. A
 # poor fit counts nothing against one, since a masked or turned face is still a face.
@@ -39,6 +40,15 @@ class FaceFinder(FaceScanner[Outcome]):
     @property
     def rejects_false_objects(self) -> bool:
         return self.detector.finds_only_faces
+
+    @property
+    def prefers_boxes(self) -> bool:
+        """Whether a search starts from a detection's box before its anchors.
+
+        Anchors can put a wide-open mouth at its upper lip, and a fit from there stays shut. But the
+        box is that of iBUG's points, and would stretch a shape that lacks their jaw.
+        """
+        return self.submodels.scheme.points == IBUG68.points and not self.detector.has_rough_boxes
 
     def _faces(
         self, pixels: UInt8Array, detections: list[Detection], earlier: list[Found[Outcome]]
@@ -93,15 +103,12 @@ class FaceFinder(FaceScanner[Outcome]):
         return Found(outcome, bounding_box(outcome.points), logit)
 
     def _starts(self, detection: Detection) -> list[Start]:
-        """The better one first.
-
-        Anchors can put a wide-open mouth at its upper lip, and a fit from there stays shut.
-        """
+        """The better one first."""
         in_box = InBox(detection.box, detection.roll)
         if detection.anchors is None or not self.submodels.scheme.is_face:
             return [in_box]
         on_anchors = OnAnchors(detection.anchors)
-        return [on_anchors, in_box] if self.detector.has_rough_boxes else [in_box, on_anchors]
+        return [in_box, on_anchors] if self.prefers_boxes else [on_anchors, in_box]
 
 
 def _surer(outcome: Outcome, rival: Outcome) -> Outcome:

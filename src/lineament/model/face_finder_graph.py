@@ -66,7 +66,7 @@ _BEFORE = np.array([np.inf, np.inf, np.inf, *SCANS])
 _NEXT = np.array([1, 3, *range(3, len(_SHARES) + 1)])
 _GIVEN, _FIRST = 0, 1
 _QUARTERS = (0, 2, 1, 3)  # The turns of a box that are tried.
-_ON_ANCHORS = 1  # The number of the start that comes between the upright box and the turned ones.
+_SECOND = 1  # The upright box and the anchors are the first two starts, and turned boxes follow.
 _STARTS = 1 + len(_QUARTERS)
 _OWN_POSE = _STARTS  # One more start: where the best fit so far lies.
 _SURE = 1e9  # The logit of a given start.
@@ -196,9 +196,11 @@ class FaceGraph:
         in_boxes = np.tile(np.eye(4), len(_QUARTERS)).reshape(4, -1, 4)
         for place, quarters in enumerate(_QUARTERS):
             in_boxes[:2, place, :2] = np.linalg.matrix_power(QUARTER_TURN, quarters)
-        upright = seen.poses @ in_boxes[:, 0]
+        in_box = seen.poses @ in_boxes[:, 0]
+        on_anchors = self._starts.on_anchors(seen.anchors)
+        upright = [in_box, on_anchors] if self._finder.prefers_boxes else [on_anchors, in_box]
         turned = seen.poses @ in_boxes[:, 1:].reshape(4, -1)
-        poses = concatenate([upright, self._starts.on_anchors(seen.anchors), turned], 1)
+        poses = concatenate([*upright, turned], 1)
         logits = seen.logits[order]
         poses = poses[order].reshape(-1, _STARTS, 4)
         too_small = concatenate([too_small, boxes.only(likely & ~large)])
@@ -279,12 +281,12 @@ class FaceGraph:
         is_lost = fit.confidence < self._finder.lost
         may_be_turned = _may_be_turned(logit, fit.presence)
         go_on = is_face & origin.equals(ANEW) & (is_lost | may_be_turned | (logit < _ROUGH))
-        next_start = where(is_lost, _ON_ANCHORS, where(may_be_turned, _ON_ANCHORS + 1, _OWN_POSE))
+        next_start = where(is_lost, _SECOND, where(may_be_turned, _SECOND + 1, _OWN_POSE))
         return go_on, next_start, fit.row(), odds
 
     def _judge_later(self, rival: Found, logit: Tensor, last: _Attempts) -> tuple[Tensor, ...]:
         best = Found.of(last.row, len(self._cascade.mean))
-        is_upright = last.next_start.equals(_ON_ANCHORS) | last.next_start.equals(_OWN_POSE)
+        is_upright = last.next_start.equals(_SECOND) | last.next_start.equals(_OWN_POSE)
         is_surer = is_upright & (rival.confidence > best.confidence)
         is_convincing = ~is_upright & (rival.presence > (best.presence + 1).clip(_CONVINCING))
         row = where(is_surer | is_convincing, rival.row(), last.row)
